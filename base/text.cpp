@@ -2,16 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/utf8.h"
 
 namespace hearth {
 
+std::string_view trim_start(std::string_view text) {
+  return text.substr(std::min(text.size(), text.find_first_not_of(whitespace)));
+}
+
 std::string_view trim(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(whitespace);
-  if (first == std::string_view::npos) {
-    return {};
-  }
-  return text.substr(first, text.find_last_not_of(whitespace) - first + 1);
+  return trim_start(text.substr(0, text.find_last_not_of(whitespace) + 1));
 }
 
 std::string to_lower_ascii(std::string_view text) {

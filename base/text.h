@@ -10,7 +10,12 @@ namespace hearth {
 
 constexpr std::string_view whitespace = " \t\r\n";
 
+[[nodiscard]] constexpr bool is_whitespace(unsigned char byte) {
+  return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
 [[nodiscard]] std::string_view trim(std::string_view text);
+[[nodiscard]] std::string_view trim_start(std::string_view text);
 [[nodiscard]] std::string to_lower_ascii(std::string_view text);
 // The pieces between separators, empty ones included. They point into `text`.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);

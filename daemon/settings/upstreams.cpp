@@ -103,7 +103,7 @@ Status give_usual_keys(const Environment& environment, std::vector<Upstream>& up
 
 Status read_upstreams(const Value& value, std::vector<Upstream>& upstreams) {
   std::string list(value.text);
-  std::ranges::replace_if(list, [](char letter) { return letter == ',' || contains(whitespace, {&letter, 1}); }, ' ');
+  std::ranges::replace_if(list, [](char letter) { return letter == ',' || is_whitespace(letter); }, ' ');
   for (const std::string_view text : split(list, ' ')) {
     if (text.empty()) {
       continue;

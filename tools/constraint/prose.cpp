@@ -1,5 +1,7 @@
 #include "tools/constraint/prose.h"
 
+#include "base/text.h"
+
 namespace hearth::tools::grammar {
 namespace {
 
@@ -70,7 +72,7 @@ class Opening final : public Step {
     }
     Steps otherwise;
     advance(otherwise_, byte, otherwise);
-    const bool undecided = continues_tag || (matched_ == 0 && is_space(byte));
+    const bool undecided = continues_tag || (matched_ == 0 && is_whitespace(byte));
     if (undecided && (!otherwise.empty() || (continues_tag && after_tag_))) {
       next.push_back(std::make_shared<Opening>(tag_, continues_tag ? matched_ + 1 : 0, after_tag_, otherwise));
     } else {
@@ -104,7 +106,7 @@ class NotBlank final : public Step {
   void read(unsigned char byte, Steps& next) const override {
     const std::size_t first = next.size();
     inner_->read(byte, next);
-    for (std::size_t index = first; index < next.size() && is_space(byte); ++index) {
+    for (std::size_t index = first; index < next.size() && is_whitespace(byte); ++index) {
       next[index] = std::make_shared<NotBlank>(next[index]);
     }
   }
@@ -139,7 +141,7 @@ class Thought final : public Step {
       progress.call_close = match_tag(tags.call_close, progress_.call_close, byte);
       const bool in_tag = progress.think_close > 0 || progress.call_open > 0;
       progress.after_call =
-          progress.call_close == tags.call_close.size() || (progress_.after_call && (in_tag || is_space(byte)));
+          progress.call_close == tags.call_close.size() || (progress_.after_call && (in_tag || is_whitespace(byte)));
     }
     next.push_back(progress == progress_ ? shared_from_this() : std::make_shared<Thought>(rules_, progress));
     if (progress.call_open == tags.call_open.size() && !progress.after_call) {

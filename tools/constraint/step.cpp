@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/text.h"
+
 namespace hearth::tools::grammar {
 namespace {
 
@@ -60,7 +62,7 @@ class Spaces final : public Step {
   Spaces(std::uint32_t most, StepRef then) : most_(most), then_(std::move(then)) {}
 
   void read(unsigned char byte, Steps& next) const override {
-    if (is_space(byte)) {
+    if (is_whitespace(byte)) {
       next.push_back(spaces(most_ - 1, then_));
     } else {
       then_->read(byte, next);

@@ -51,10 +51,6 @@ inline void add_step(StepRef step, Steps& steps) {
   }
 }
 
-[[nodiscard]] constexpr bool is_space(unsigned char byte) {
-  return byte == ' ' || byte == '\n' || byte == '\t' || byte == '\r';
-}
-
 [[nodiscard]] StepRef end();
 [[nodiscard]] StepRef anything();
 // `text` must outlive the step.

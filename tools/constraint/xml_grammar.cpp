@@ -1,5 +1,6 @@
 #include "tools/constraint/xml_grammar.h"
 
+#include "base/text.h"
 #include "tools/constraint/json_grammar.h"
 #include "tools/constraint/members.h"
 #include "tools/constraint/prose.h"
@@ -61,7 +62,7 @@ class BareString final : public Step {
       return;
     }
     const Progress progress{.length = after_one(length),
-                            .matched = after_tag && is_space(byte)
+                            .matched = after_tag && is_whitespace(byte)
                                            ? progress_.matched
                                            : match_tag(parameter_close, progress_.matched, byte),
                             .after_newline = byte == '\n'};

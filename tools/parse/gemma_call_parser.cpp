@@ -128,7 +128,7 @@ class GemmaCallParser final : public CallParser {
     const char byte = held_.front();
     if (byte == '}' || byte == ']') {
       close(events);
-    } else if (byte != ',' && !contains(whitespace, {&byte, 1})) {
+    } else if (byte != ',' && !is_whitespace(byte)) {
       string_expected_ = false;
       return take(0, closers_.back() == '}' ? State::key : State::value);
     }
@@ -161,7 +161,7 @@ class GemmaCallParser final : public CallParser {
 
   bool read_value(ReplyEvents& events) {
     const char byte = held_.front();
-    if (contains(whitespace, {&byte, 1})) {
+    if (is_whitespace(byte)) {
       return take(1, State::value);
     }
     if (held_.starts_with(gemma_quote)) {

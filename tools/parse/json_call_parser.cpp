@@ -20,7 +20,7 @@ class JsonCallParser final : public CallParser {
     }
     if (depth_ == 0) {
       depth_ = byte == '{' ? 1 : 0;
-      return byte == '{' || is_space(byte) ? Progress::reading : Progress::not_a_call;
+      return byte == '{' || is_whitespace(byte) ? Progress::reading : Progress::not_a_call;
     }
     if (!tag_.empty() || byte == '<') {
       return read_early_tag(byte, events);
@@ -34,7 +34,7 @@ class JsonCallParser final : public CallParser {
       in_value_ = true;
       return Progress::reading;
     }
-    if (depth_ == 1 && is_space(byte)) {
+    if (depth_ == 1 && is_whitespace(byte)) {
       return Progress::reading;
     }
     in_string_ = byte == '"';
@@ -46,8 +46,6 @@ class JsonCallParser final : public CallParser {
   bool finish(ReplyEvents& /*events*/) override { return named_; }
 
  private:
-  static bool is_space(char byte) { return whitespace.find(byte) != std::string_view::npos; }
-
   static std::optional<std::string> unquote(std::string_view literal) {
     const auto value = json::Document::parse(literal);
     return value.ok() && value->root().is_string() ? std::optional(value->root().string()) : std::nullopt;

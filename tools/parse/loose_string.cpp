@@ -18,7 +18,7 @@ bool begins_with_member(std::string_view text, bool spaced) {
   if (!text.starts_with(',')) {
     return false;
   }
-  text.remove_prefix(spaced ? std::min(text.size(), text.find_first_not_of(whitespace, 1)) : 1);
+  text = spaced ? trim_start(text.substr(1)) : text.substr(1);
   const auto in_name = [](unsigned char byte) {
     return std::isalnum(byte) != 0 || contains("_-\"'", std::string(1, static_cast<char>(byte)));
   };

@@ -10,14 +10,6 @@ namespace {
 
 using Kind = ReplyEvent::Kind;
 
-bool is_blank(std::string_view text) {
-  return trim(text).empty();
-}
-
-std::string_view trim_start(std::string_view text) {
-  return text.substr(std::min(text.size(), text.find_first_not_of(whitespace)));
-}
-
 char first_byte_of_call(CallSyntax syntax) {
   if (syntax == CallSyntax::gemma) {
     return 'c';
@@ -127,7 +119,7 @@ void ReplyParser::read_prose() {
 }
 
 void ReplyParser::emit_prose(std::string_view text) {
-  if (is_blank(text)) {
+  if (trim(text).empty()) {
     // Newlines frame a tag; spaces after one may be indentation.
     spaces_ = after_tag_ && text == "\n" ? "" : std::move(spaces_).append(text);
     return;
@@ -183,7 +175,7 @@ void ReplyParser::give_up_call(State prose) {
 // Call syntax inside reasoning is held back for as long as it could be the calls that end the turn.
 void ReplyParser::watch_call_in_reasoning() {
   const char byte = held_.back();
-  if (is_blank({&byte, 1})) {
+  if (is_whitespace(byte)) {
     return;
   }
   const std::string_view before = trim(std::string_view(held_).substr(0, held_.size() - 1));

@@ -26,7 +26,7 @@ Ending value_ending(std::string_view text) {
   if (!text.starts_with(parameter_close)) {
     return parameter_close.starts_with(text) ? Ending::perhaps : Ending::no;
   }
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(whitespace, parameter_close.size())));
+  text = trim_start(text.substr(parameter_close.size()));
   if (text == parameter_open) {
     return Ending::next_parameter;
   }
