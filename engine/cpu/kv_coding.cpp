@@ -5,9 +5,9 @@
 #include <bit>
 #include <cmath>
 #include <limits>
-#include <numeric>
 
 #include "engine/cpu/kernels/codes.h"
+#include "engine/cpu/row_math.h"
 
 namespace hearth::engine::cpu {
 namespace {
@@ -17,23 +17,6 @@ namespace {
 constexpr float int4_step = 0.3352F;
 // Below this a head counts as zero, since its inverse scale could overflow.
 constexpr float smallest_energy = 1e-30F;
-
-// Separate sums let the compiler vectorise without changing the order of any addition.
-float dot(const float* left, const float* right, std::size_t size) {
-  constexpr std::size_t lanes = 8;
-  std::array<float, lanes> sums{};
-  const std::size_t whole = size / lanes * lanes;
-  for (std::size_t start = 0; start < whole; start += lanes) {
-#pragma GCC unroll 1
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      sums[lane] += left[start + lane] * right[start + lane];
-    }
-  }
-  for (std::size_t index = whole; index < size; ++index) {
-    sums[index - whole] += left[index] * right[index];
-  }
-  return std::accumulate(sums.begin(), sums.end(), 0.0F);
-}
 
 // Finite magnitudes order as their bits do, and a maximum of integers vectorises.
 float peak_of(const float* head, std::size_t size) {
@@ -101,7 +84,7 @@ void butterflies(float* head, std::size_t size, std::size_t distance) {
 // With constant distances the compiler unrolls and vectorises the short passes.
 template <std::size_t Distance>
 [[gnu::flatten]] void butterflies_from(float* head, std::size_t size, std::size_t stretch) {
-  if constexpr (Distance < widest_head) {
+  if constexpr (Distance < largest_head_dim) {
     if (Distance < stretch) {
       butterflies(head, size, Distance);
       butterflies_from<2 * Distance>(head, size, stretch);
@@ -124,7 +107,7 @@ float encode(KvType type, const float* head, std::size_t size, std::uint8_t* cod
     std::fill_n(codes, size, 0);
     return std::isfinite(energy) ? 0 : std::numeric_limits<float>::quiet_NaN();
   }
-  std::array<float, widest_head> levels;
+  std::array<float, largest_head_dim> levels;
   if (type == KvType::int8) {
     round_to_int8(head, size, codes, levels.data());
   } else if (type == KvType::fp8) {

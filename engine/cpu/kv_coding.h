@@ -9,9 +9,6 @@
 // cache hit give the same bits as a miss.
 namespace hearth::engine::cpu {
 
-// The most that a model's configuration may have.
-constexpr std::size_t widest_head = 1024;
-
 // An orthogonal Hadamard transform, which is its own inverse. It spreads a few large channels over all of them, so
 // that one scale suits the whole head. It works on stretches of the largest power of two that divides `size`.
 void spread(float* head, std::size_t size);

@@ -102,8 +102,8 @@ void KvMemory::store(std::byte* page, std::size_t slot, std::size_t head_dim, co
 void KvMemory::store(std::byte* page, std::size_t slot, std::size_t head_dim, const float* key,
                      const float* value) const {
   HEARTH_CHECK(type_ != KvType::f16);
-  std::array<std::uint8_t, widest_head> key_codes;
-  std::array<std::uint8_t, widest_head> value_codes;
+  std::array<std::uint8_t, largest_head_dim> key_codes;
+  std::array<std::uint8_t, largest_head_dim> value_codes;
   const float key_scale = encode(type_, key, head_dim, key_codes.data());
   const float value_scale = encode(type_, value, head_dim, value_codes.data());
   with_element(type_, [&]<typename Element>(Element) {
