@@ -70,6 +70,29 @@ Result<Listing> read_listing(const std::string& body) {
   return listing;
 }
 
+// `ask` sends one request. `subject` names what is asked for in the error.
+template <typename Ask>
+Result<Reply> follow_redirects(std::string url, std::string_view subject, const Ask& ask) {
+  for (int hop = 0; hop < redirect_limit; ++hop) {
+    Result<Reply> reply = ask(url);
+    if (!reply || reply->redirect.empty()) {
+      return reply;
+    }
+    url = reply->redirect;
+  }
+  return fail(ErrorCode::damaged, "the hub redirects {} without end", subject);
+}
+
+template <typename Attempt>
+auto with_retries(Remote& remote, const Attempt& attempt) {
+  for (unsigned failures = 0;; ++failures) {
+    auto outcome = attempt();
+    if (outcome || !remote.wait_to_retry(outcome.error(), failures)) {
+      return outcome;
+    }
+  }
+}
+
 }  // namespace
 
 std::string Remote::url_of(std::string_view revision, std::string_view name) const {
@@ -109,71 +132,48 @@ bool Remote::wait_to_retry(const Error& error, unsigned failures_before) {
 }
 
 Result<std::optional<RemoteFile>> Remote::describe_once(std::string_view revision, const std::string& name) {
-  std::string url = url_of(revision, name);
-  for (int hop = 0; hop < redirect_limit; ++hop) {
-    HEARTH_ASSIGN(const Reply reply, transfer_.head(url));
-    const std::string_view error_code = reply.header("x-error-code");
-    if (reply.status == 404 && (error_code.empty() || error_code == "EntryNotFound")) {
-      return std::optional<RemoteFile>();
-    }
-    if (reply.redirect.empty()) {
-      return reply.status == 200 ? read_description(reply, name) : refusal(reply);
-    }
+  const auto ask = [&](const std::string& url) {
+    Result<Reply> reply = transfer_.head(url);
     // The hub describes a large file in its redirect; the storage behind it has tags of its own.
-    if (!reply.header("x-linked-size").empty()) {
-      return read_description(reply, name);
+    if (reply && !reply->redirect.empty() && !reply->header("x-linked-size").empty()) {
+      reply->redirect.clear();
+      reply->status = 200;
     }
-    url = reply.redirect;
+    return reply;
+  };
+  HEARTH_ASSIGN(const Reply reply, follow_redirects(url_of(revision, name), name, ask));
+  const std::string_view error_code = reply.header("x-error-code");
+  if (reply.status == 404 && (error_code.empty() || error_code == "EntryNotFound")) {
+    return std::optional<RemoteFile>();
   }
-  return fail(ErrorCode::damaged, "the hub redirects {} without end", name);
+  return reply.status == 200 ? read_description(reply, name) : refusal(reply);
 }
 
 Result<std::optional<RemoteFile>> Remote::describe(std::string_view revision, const std::string& name) {
-  for (unsigned failures = 0;; ++failures) {
-    auto file = describe_once(revision, name);
-    if (file || !wait_to_retry(file.error(), failures)) {
-      return file;
-    }
-  }
+  return with_retries(*this, [&] { return describe_once(revision, name); });
 }
 
 Result<Listing> Remote::list_once(std::string_view revision) {
-  std::string url =
+  const std::string first_url =
       fmt::format("{}/api/models/{}/revision/{}", options_.endpoint, repository_, escape_slashes(revision));
   std::string body;
   const BodySink collect = [&](const Reply& /*reply*/, std::string_view piece) {
     body += piece;
     return body.size() <= largest_listing ? Status() : fail(ErrorCode::damaged, "the hub's list of files has no end");
   };
-  for (int hop = 0; hop < redirect_limit; ++hop) {
-    HEARTH_ASSIGN(const Reply reply, transfer_.get(url, 0, collect));
-    if (reply.redirect.empty()) {
-      return reply.status == 200 ? read_listing(body) : refusal(reply);
-    }
-    url = reply.redirect;
-  }
-  return fail(ErrorCode::damaged, "the hub redirects its list of files without end");
+  const auto ask = [&](const std::string& url) { return transfer_.get(url, 0, collect); };
+  HEARTH_ASSIGN(const Reply reply, follow_redirects(first_url, "its list of files", ask));
+  return reply.status == 200 ? read_listing(body) : refusal(reply);
 }
 
 Result<Listing> Remote::list(std::string_view revision) {
-  for (unsigned failures = 0;; ++failures) {
-    auto listing = list_once(revision);
-    if (listing || !wait_to_retry(listing.error(), failures)) {
-      return listing;
-    }
-  }
+  return with_retries(*this, [&] { return list_once(revision); });
 }
 
 Status Remote::read(const RemoteFile& file, std::uint64_t offset, const BodySink& sink) {
-  std::string url = url_of(file.commit, file.name);
-  for (int hop = 0; hop < redirect_limit; ++hop) {
-    HEARTH_ASSIGN(const Reply reply, transfer_.get(url, offset, sink));
-    if (reply.redirect.empty()) {
-      return reply.status == 200 || reply.status == 206 ? Status() : refusal(reply);
-    }
-    url = reply.redirect;
-  }
-  return fail(ErrorCode::damaged, "the hub redirects {} without end", file.name);
+  const auto ask = [&](const std::string& url) { return transfer_.get(url, offset, sink); };
+  HEARTH_ASSIGN(const Reply reply, follow_redirects(url_of(file.commit, file.name), file.name, ask));
+  return reply.status == 200 || reply.status == 206 ? Status() : refusal(reply);
 }
 
 }  // namespace hearth::hub
