@@ -75,7 +75,9 @@ def test_a_full_queue_says_when_to_come_back(serve):
 
 
 def test_a_soak_leaves_memory_descriptors_and_the_log_flat(serve):
-    daemon = serve(*SMALL, "--kv-memory", "2MiB", "--disk-cache", "16MiB")
+    # AddressSanitizer would hold on to freed memory.
+    environment = {"ASAN_OPTIONS": "quarantine_size_mb=0"}
+    daemon = serve(*SMALL, "--kv-memory", "2MiB", "--disk-cache", "16MiB", environment=environment)
     seconds = float(os.environ.get("HEARTH_TEST_SOAK_SECONDS", 1200 if LONG else 0))
     seeds, samples, started = itertools.count(), [], time.monotonic()
     with ThreadPoolExecutor(4) as pool:
