@@ -25,6 +25,10 @@ constexpr std::string_view whitespace = " \t\r\n";
   return text.find(part) != std::string_view::npos;
 }
 
+[[nodiscard]] inline std::string_view first_line(std::string_view text) {
+  return text.substr(0, text.find('\n'));
+}
+
 // Safe for a terminal: valid UTF-8, with each control character but those in `keep` written as \x1b.
 [[nodiscard]] std::string printable(std::string_view text, std::string_view keep = "");
 // At most `max_bytes` of `text`, cut between characters, with "..." after a cut.

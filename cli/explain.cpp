@@ -26,13 +26,18 @@ void print_findings(const json::Field& row) {
                          count(row["cached_tokens"]), count(row["new_tokens"]), count(row["recomputed_tokens"]))});
   if (row["cause"].present()) {
     table.add({{"Cause", Style::dim}, {fmt::format("{}: {}", row["cause"].text(), row["reason"].text()), Style::bad}});
-    table.add({{"Place", Style::dim}, "token " + count(row["missed_at"])});
+    const json::Field place = row["divergence"]["place"];
+    table.add({{"Place", Style::dim},
+               fmt::format("{}{}token {}", place.text(), place.present() ? ", from " : "", count(row["missed_at"]))});
     table.add({{"Lost", Style::dim}, loss_of(row)});
   } else {
     const std::string_view reason = row["reason"].text();
     table.add({{"Cause", Style::dim},
                {fmt::format("none: nothing was paid for twice{}{}", reason.empty() ? "" : ", though ", reason),
                 Style::good}});
+  }
+  if (row["head"].present()) {
+    table.add({{"Head", Style::dim}, fmt::format("not shared: {}", row["head"].text())});
   }
   if (row["repairs"].size() > 0) {
     table.add({{"Repairs", Style::dim},
@@ -47,7 +52,7 @@ void print_findings(const json::Field& row) {
 void print_explanation(const json::Field& row) {
   print_findings(row);
   if (const json::Field divergence = row["divergence"]; divergence.present()) {
-    fmt::print("\nAt token {}, what the session held (-) and what arrived (+):\n", count(divergence["position"]));
+    fmt::print("\nWhat the {}session held (-) and what arrived (+):\n", row["head"].present() ? "earlier " : "");
     print_lines(" ", divergence["context"].text(), Style::dim);
     print_lines("-", divergence["held"].text(), Style::bad);
     print_lines("+", divergence["received"].text(), Style::good);
@@ -58,6 +63,12 @@ void print_explanation(const json::Field& row) {
   }
   if (row["advice"].present()) {
     fmt::print("\n{}\n", Cell(row["advice"].text()).painted());
+  }
+  if (row["setting"].present()) {
+    fmt::print("\nIf that is safe for this client, these lines in config.toml save such tokens from the next start:\n\n");
+    for (const std::string_view line : split(row["setting"].text(), '\n')) {
+      fmt::print("  {}\n", Cell(line).painted());
+    }
   }
 }
 

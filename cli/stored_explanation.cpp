@@ -33,7 +33,7 @@ Result<json::Document> explain_from_store(const settings::Settings& settings, co
                                           const std::string& request_id) {
   HEARTH_ASSIGN(const auto store, session::Store::open(daemon::database_path(settings.state_dir)));
   HEARTH_ASSIGN(const session::LedgerRow row, store->request(tenant, request_id));
-  session::History history(*store);
+  session::History history(*store, session::ClientTable(settings.client_facts));
   session::ChatModel model;
   // An erased session has no text to compare.
   if (const session::EntryRef reply = history.find(row.reply_entry)) {

@@ -1,23 +1,28 @@
 #include "session/filing.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "base/text.h"
+#include "session/history/file_lists.h"
 #include "session/history/owned_text.h"
 
 namespace hearth::session {
 namespace {
 
-std::string title_of(const Conversation& conversation) {
-  std::string title;
+std::string title_of(const Conversation& conversation, const ClientTable& clients) {
   // Agents put their own blocks before the user's words, so the title is the last line that opens the conversation.
-  for (const Message& message : conversation.messages) {
-    if (message.role == Role::assistant) {
+  // Aider's opens after its examples and its list of files.
+  const std::vector<Message>& messages = conversation.messages;
+  const auto lists_files = [&](const Message& message) { return !read_file_list(message.text, clients).empty(); };
+  std::string title;
+  for (auto message = std::find_if(messages.rbegin(), messages.rend(), lists_files).base(); message != messages.end(); ++message) {
+    if (message->role == Role::assistant && !title.empty()) {
       break;
     }
-    if (const std::string typed = message.role == Role::user ? split_user_text(message.text).typed : "";
-        !typed.empty()) {
-      title = shorten(typed.substr(0, typed.find('\n')), 100);
-    }
+    const std::string typed =
+        message->role == Role::user ? split_user_text(message->text, conversation.instructions, clients).typed : "";
+    title = typed.empty() ? title : shorten(first_line(typed), 100);
   }
   return title;
 }
@@ -43,11 +48,12 @@ LedgerRow open_row(const Origin& origin, std::string model, Time now) {
           .gist_key = origin.gist_key};
 }
 
-SessionRecord session_after(const Plan& plan, const TurnRequest& request, const LedgerRow& row, Time now) {
+SessionRecord session_after(const Plan& plan, const TurnRequest& request, const LedgerRow& row, Time now, const ClientTable& clients) {
   const Origin& origin = request.origin;
+  const ClientFact* known = clients.find(Habit::prompt_openings, first_line(request.conversation.instructions));
   SessionRecord session = plan.match.session.value_or(SessionRecord{
-      .id = plan.session, .tenant = origin.tenant, .client = origin.client, .created_at = row.started_at});
-  session.title = session.title.empty() ? title_of(request.conversation) : session.title;
+      .id = plan.session, .tenant = origin.tenant, .client = known != nullptr ? known->client : origin.client, .created_at = row.started_at});
+  session.title = session.title.empty() ? title_of(request.conversation, clients) : session.title;
   session.hint = origin.session_hint.empty() ? session.hint : origin.session_hint;
   session.used_at = now;
   session.model = row.model;

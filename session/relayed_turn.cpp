@@ -29,7 +29,7 @@ RelayedTurn::RelayedTurn(Service& service, TurnRequest request, ProviderFacts fa
     : service_(service),
       request_(std::move(request)),
       facts_(std::move(facts)),
-      outline_(request_.origin.tenant, request_.conversation),
+      indexed_(request_.origin.tenant, request_.conversation, service.clients()),
       identity_{.hint = request_.origin.session_hint},
       row_(open_row(request_.origin, facts_.model, service.clock().now())) {
   if (facts_.continues.empty()) {
@@ -50,7 +50,7 @@ Hash RelayedTurn::cache_root() const {
 }
 
 void RelayedTurn::plan(const Provider& provider, Stability stability) {
-  plan_ = make_plan(service_.history(), service_.model(), outline_,
+  plan_ = make_plan(service_.history(), service_.model(), indexed_,
                     {.identity = identity_,
                      .stability = stability,
                      .context_tokens = service_.backend().info().context_tokens,
@@ -68,11 +68,11 @@ std::vector<Line> RelayedTurn::lines() const {
       continue;
     }
     Line line{.held = entry};
-    if (entry->keys().is_anchor) {
-      line.message = outline_.anchors.at(entry->anchor_count() - 1);
+    if (entry->keys().is_key) {
+      line.message = indexed_.key_places.at(entry->key_count() - 1);
     } else if (entry->kind != EntryKind::update) {
-      for (std::size_t index = next; index < outline_.keys.size() && !outline_.keys[index].is_anchor; ++index) {
-        if (!line.message && outline_.keys[index].exact == entry->keys().exact) {
+      for (std::size_t index = next; index < indexed_.keys.size() && !indexed_.keys[index].is_key; ++index) {
+        if (!line.message && indexed_.keys[index].exact == entry->keys().exact) {
           line.message = index;
         }
       }
@@ -80,8 +80,9 @@ std::vector<Line> RelayedTurn::lines() const {
     if (line.message) {
       next = *line.message + 1;
       // Replies always go as the client sent them: they may hold signed thinking.
-      const bool as_sent =
-          entry->message.role == Role::assistant || outline_.keys[*line.message].exact == entry->keys().exact;
+      const MessageKeys& sent = indexed_.keys[*line.message];
+      const bool as_sent = entry->message.role == Role::assistant || sent.exact == entry->keys().exact ||
+                           (entry->message.role == Role::tool && sent.content == entry->keys().content);
       line.held = as_sent ? nullptr : entry;
     }
     lines.push_back(line);
@@ -109,7 +110,7 @@ void RelayedTurn::settle(const ProviderUsage& usage, Duration lifetime) {
     paid = before->prompt_tokens;
   }
   row_.prompt_tokens = usage.prompt_tokens;
-  const Diagnosis diagnosis(plan_, outline_,
+  const Diagnosis diagnosis(plan_, service_.model(), service_.clients(),
                             CacheFacts{.model = facts_.model,
                                        .cache_root = cache_root(),
                                        .stability = stability(),
@@ -152,9 +153,9 @@ Status RelayedTurn::record(const ProviderReply& reply, Duration lifetime) {
 
   PromptText text;
   service_.model().format->write_assistant(plan_.tip->open_turn, reply.message, text);
-  const EntryRef entry = make_reply_entry(plan_.tip, reply.message, text.encode(*service_.model().tokenizer));
+  const EntryRef entry = make_reply_entry(service_.history(), plan_.tip, reply.message, text.encode(*service_.model().tokenizer));
   row_.reply_entry = entry->id;
-  Commit commit{.session = session_after(plan_, request_, row_, now), .row = row_};
+  Commit commit{.session = session_after(plan_, request_, row_, now, service_.clients()), .row = row_};
   SessionRecord& session = commit.session;
   session.cache_root = cache_root();
   session.cache_namespace = cache_namespace_of(row_.tenant, request_.origin.cache_salt);

@@ -73,7 +73,7 @@ class RelayedTurn {
   Stopwatch stopwatch_{service_.clock()};
   TurnRequest request_;
   ProviderFacts facts_;
-  Outline outline_;
+  IndexedConversation indexed_;
   Identity identity_;
   std::string home_;
   LedgerRow row_;

@@ -14,7 +14,12 @@ Service::Service(ChatModel model, engine::Backend& backend, Store& store, const 
       clock_(clock),
       options_(std::move(options)),
       started_at_(clock.now()),
-      history_(store) {}
+      history_(store, ClientTable(options_.client_facts)) {
+  // An outdated index finds fewer sessions, which costs a recompute and no more.
+  if (const Status indexed = history_.refresh_index(); !indexed.ok()) {
+    log::warning("the stored sessions could not be indexed again: {}", indexed.error().message);
+  }
+}
 
 Service::~Service() {
   shut_down();

@@ -27,6 +27,7 @@ struct ServiceOptions {
   Duration retention = std::chrono::minutes(5);
   std::map<std::string, TenantPolicy> tenants;
   std::uint32_t most_requests = 256;  // running and waiting
+  std::vector<ClientFact> client_facts;  // These add to the table of known clients.
 
   [[nodiscard]] TenantPolicy policy_of(const std::string& tenant) const {
     const auto found = tenants.find(tenant);
@@ -89,6 +90,7 @@ class Service {
   [[nodiscard]] const Clock& clock() const { return clock_; }
   [[nodiscard]] Time started_at() const { return started_at_; }
   [[nodiscard]] Store& store() { return store_; }
+  [[nodiscard]] const ClientTable& clients() const { return history_.clients(); }
   [[nodiscard]] History& history() { return history_; }
 
  private:

@@ -29,7 +29,7 @@ Turn::Turn(Service& service, TurnRequest request, std::shared_ptr<TurnListener> 
       identity_{.hint = request_.origin.session_hint} {
   const Origin& origin = request_.origin;
   result_.row = open_row(origin, service.model().name, service.clock().now());
-  normalise(request_.conversation);
+  normalise(request_.conversation, service.clients());
   if (!origin.session.empty()) {
     identity_ = {.known_entry = origin.continues, .session = origin.session};
   }
@@ -56,7 +56,7 @@ KeepingRules Turn::keeping_rules() const {
           .stability = stability()};
 }
 
-Plan Turn::plan(const Outline& outline) const {
+Plan Turn::plan() const {
   const std::optional<std::string>& schema = request_.reply.output_schema;
   const engine::Backend& backend = service_.backend();
   PlanOptions options{.identity = identity_,
@@ -69,12 +69,13 @@ Plan Turn::plan(const Outline& outline) const {
   if (!backend.info().remote) {
     options.cached_prefix = [&](TokenSpan tokens) { return backend.cached_prefix(cache_namespace_, tokens); };
   }
-  return make_plan(service_.history(), service_.model(), outline, options);
+  const IndexedConversation indexed(request_.origin.tenant, request_.conversation, service_.clients());
+  return make_plan(service_.history(), service_.model(), indexed, options);
 }
 
 Result<std::uint32_t> Turn::count_tokens() {
   HEARTH_TRY(check_limits(request_.conversation));
-  return static_cast<std::uint32_t>(plan(Outline(request_.origin.tenant, request_.conversation)).prompt.size());
+  return static_cast<std::uint32_t>(plan().prompt.size());
 }
 
 Status Turn::prepare() {
@@ -98,8 +99,7 @@ Status Turn::prepare() {
 Status Turn::prepare_round() {
   const ChatModel& model = service_.model();
   const ReplySettings& settings = request_.reply;
-  const Outline outline(request_.origin.tenant, request_.conversation);
-  Plan next = plan(outline);
+  Plan next = plan();
   const std::size_t window = service_.backend().info().context_tokens;
   if (next.prompt.size() > window) {
     return fail(ErrorCode::context_overflow, "prompt is too long: {} tokens > {} maximum", next.prompt.size(), window);
@@ -112,7 +112,7 @@ Status Turn::prepare_round() {
   plan_ = std::move(next);
   if (!diagnosis_) {
     const kvcache::TierStats disk = service_.backend().stats().tiers.disk;
-    diagnosis_.emplace(plan_, outline,
+    diagnosis_.emplace(plan_, model, service_.clients(),
                        CacheFacts{model.name, cache_root(), stability(), result_.row.started_at, service_.started_at(),
                                   service_.options().retention, disk.capacity_tokens > 0 && disk.fault.empty(),
                                   service_.backend().info().remote});

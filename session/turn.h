@@ -31,7 +31,7 @@ class Turn final : public engine::GenerationSink, public RunningTurn, public std
   // A model that only ever searches is stopped after this many rounds: it loses the search tool.
   static constexpr std::uint32_t most_rounds = 8;
 
-  [[nodiscard]] Plan plan(const Outline& outline) const;
+  [[nodiscard]] Plan plan() const;
   Status prepare_round();
   void submit();
   void settle_prompt(const Lookup& lookup);

@@ -119,7 +119,7 @@ void Turn::end_round(const engine::GenerationSummary& summary) {
   const Tokens kept = reply_->kept_tokens();
   Tokens tokens(plan_.prompt.begin() + plan_.tip->end(), plan_.prompt.end());
   tokens.insert(tokens.end(), kept.begin(), kept.end());
-  const EntryRef reply = make_reply_entry(plan_.tip, message, std::move(tokens));
+  const EntryRef reply = make_reply_entry(service_.history(), plan_.tip, message, std::move(tokens));
   const auto as_sampled =
       static_cast<std::size_t>(std::ranges::mismatch(kept, reply_->sampled_tokens()).in1 - kept.begin());
   const std::uint32_t paid =
@@ -148,7 +148,7 @@ void Turn::end_round(const engine::GenerationSummary& summary) {
 
 SessionRecord Turn::session_record(const Entry& tip, bool is_final) const {
   const Origin& origin = request_.origin;
-  SessionRecord session = session_after(plan_, request_, result_.row, service_.clock().now());
+  SessionRecord session = session_after(plan_, request_, result_.row, service_.clock().now(), service_.clients());
   session.cache_root = cache_root();
   session.cache_namespace = cache_namespace_;
   session.stability = stability();

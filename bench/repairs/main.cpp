@@ -1,20 +1,22 @@
-// Do repairs mislead a model? Prints the mean probability of the right answer after each kind of change: with the
-// prompt rendered afresh, with no word of the change, and with an update in each wording. Usage: repair_accuracy
-// MODEL_FOLDER [THREADS]
+// Do repairs mislead a model? Reads the trials that trials.py writes, one to a line, and prints for each kind of change
+// how likely the right answer is beside the wrong one, under stability `exact` and under `append`.
+// Usage: repair_accuracy MODEL_FOLDER [--verbose] < TRIALS
 #include <algorithm>
 #include <cmath>
+#include <iostream>
+#include <map>
 #include <numeric>
 
 #include "base/random_id.h"
-#include "base/units.h"
-#include "bench/repairs/trials.h"
+#include "daemon/chat/chat.h"
 #include "engine/cpu/cpu_device.h"
+#include "session/history/branch_builder.h"
 #include "session/history/plan.h"
 
 namespace hearth::bench {
 namespace {
 
-constexpr std::uint32_t window = 2048;
+constexpr std::uint32_t window = 4096;
 
 // Gives the probability of a continuation. It keeps the KV of its last sequence, and runs only what differs.
 class Scorer {
@@ -60,98 +62,114 @@ class Scorer {
 };
 
 struct Score {
-  double right = 0;
-  double outdated = 0;
+  int trials = 0;
+  int repaired = 0;  // In the others, hearth chose to render the change afresh.
+  double exact = 0;
+  double append = 0;
 };
 
-class Experiment {
+// Plays one trial's requests through the real planner, with the trial's replies as if they had been sampled.
+class Player {
  public:
-  Experiment(const session::ChatModel& model, Scorer& scorer, session::Store& store)
-      : model_(model), scorer_(scorer), store_(store) {}
+  Player(const session::ChatModel& model, session::Store& store, std::string tenant)
+      : model_(model), history_(store), tenant_(std::move(tenant)) {}
 
-  // In the order of the columns: no update, each wording, exact.
-  std::vector<Score> run(const Trial& trial) {
-    // A tenant for each trial keeps their histories apart.
-    tenant_ += '+';
-    session::History history(store_);
-    const session::Plan first = plan(history, trial.before, {});
-    HEARTH_CHECK(history.save({.session = {.id = first.session, .tenant = tenant_}}, first.tip, first.tip->end()).ok());
+  session::Plan plan(const json::Field& request, session::Stability stability, std::string_view opening = "") {
+    session::Conversation conversation{.prefill = std::string(opening)};
+    api::chat::read_messages(request["messages"], conversation);
+    api::chat::read_tools(request["tools"], conversation);
+    normalise(conversation, history_.clients());
+    // These conversations are so short that a fresh render would often be cheaper than an update. Calling only the
+    // whole last turn cached makes the planner choose as it does in a long session.
+    const auto cached_prefix = [this](TokenSpan tokens) {
+      const bool goes_on = std::ranges::mismatch(cached_, tokens).in1 == cached_.end();
+      return goes_on ? static_cast<std::uint32_t>(cached_.size()) : 0;
+    };
+    return make_plan(history_, model_, session::IndexedConversation(tenant_, conversation, history_.clients()),
+                     {.stability = stability, .context_tokens = window, .cached_prefix = cached_prefix});
+  }
 
-    session::Conversation untold = trial.after;
-    untold.instructions = trial.before.instructions;
-    untold.tools = trial.before.tools;
-    std::vector<Score> scores{score(plan(history, untold, {}), trial)};
-    for (const Candidate& candidate : candidates()) {
-      const session::Plan repaired = plan(history, trial.after, {.wording = candidate.wording});
-      HEARTH_CHECK(repaired.repairs.update_tokens > 0);
-      scores.push_back(score(repaired, trial));
-    }
-    scores.push_back(score(plan(history, trial.after, {.stability = session::Stability::exact}), trial));
-    return scores;
+  Status answer(const json::Field& request) {
+    const session::Plan planned = plan(request, session::Stability::append);
+    Tokens tokens(planned.prompt.begin() + planned.tip->end(), planned.prompt.end());
+    model_.tokenizer->encode_text(request["reply"].text(), tokens);
+    const session::EntryRef reply = make_reply_entry(
+        history_, planned.tip, {.role = session::Role::assistant, .text = request["reply"].string()}, tokens);
+    cached_ = reply->branch_tokens();
+    return history_.save({.session = {.id = planned.session, .tenant = tenant_, .tip = reply->id}}, reply, reply->end());
   }
 
  private:
-  session::Plan plan(session::History& history, const session::Conversation& conversation,
-                     session::PlanOptions options) const {
-    options.context_tokens = window;
-    options.cached_prefix = [](TokenSpan tokens) { return static_cast<std::uint32_t>(tokens.size()); };
-    return make_plan(history, model_, session::Outline(tenant_, conversation), options);
-  }
+  const session::ChatModel& model_;
+  session::History history_;
+  std::string tenant_;
+  Tokens cached_;
+};
 
-  Score score(const session::Plan& plan, const Trial& trial) {
+Status run_trial(const json::Field& trial, const session::ChatModel& model, Scorer& scorer, session::Store& store,
+                 bool verbose, Score& score) {
+  // A tenant for each trial keeps their histories apart.
+  Player player(model, store, random_id("trial_"));
+  const std::vector<json::Field> requests = trial["requests"].required().items();
+  for (const json::Field& request : std::span(requests).first(requests.size() - 1)) {
+    HEARTH_TRY(player.answer(request));
+  }
+  const auto share_of_right = [&](const session::Plan& plan) {
     const auto probability = [&](std::string_view answer) {
       Tokens tokens;
-      model_.tokenizer->encode_text(answer, tokens);
-      return scorer_.probability(plan.prompt, tokens);
+      model.tokenizer->encode_text(trial[answer].required().text(), tokens);
+      return scorer.probability(plan.prompt, tokens);
     };
-    return {probability(trial.right), probability(trial.outdated)};
+    const double right = probability("right");
+    return right / (right + probability("wrong"));
+  };
+  const session::Plan exact = player.plan(requests.back(), session::Stability::exact, trial["opening"].text());
+  const session::Plan append = player.plan(requests.back(), session::Stability::append, trial["opening"].text());
+  const double exact_share = share_of_right(exact);
+  const double append_share = share_of_right(append);
+  const bool is_repaired = std::ranges::any_of(
+      append.tip->branch(), [](const session::Entry* entry) { return entry->kind == session::EntryKind::update; });
+  score = {score.trials + 1, score.repaired + (is_repaired ? 1 : 0), score.exact + exact_share,
+           score.append + append_share};
+  if (verbose) {
+    fmt::print("{}\n=> {}: exact {:.2f}, append {:.2f}\n\n", model.tokenizer->decode(append.prompt),
+               trial["kind"].text(), exact_share, append_share);
   }
+  return {};
+}
 
-  const session::ChatModel& model_;
-  Scorer& scorer_;
-  session::Store& store_;
-  std::string tenant_;
-};
+Status run_trials(const session::ChatModel& model, Scorer& scorer, const std::filesystem::path& database, bool verbose) {
+  HEARTH_ASSIGN(const auto store, session::Store::open(database));
+  std::map<std::string, Score> scores;
+  for (std::string line; std::getline(std::cin, line);) {
+    HEARTH_ASSIGN(const json::Document trial, json::Document::parse(line));
+    HEARTH_TRY(run_trial(trial.root(), model, scorer, *store, verbose, scores[trial["kind"].string()]));
+    HEARTH_TRY(trial.status());
+  }
+  fmt::print("| Change | Trials | Repaired | `exact` | `append` | Difference |\n|---|---|---|---|---|---|\n");
+  for (const auto& [kind, sum] : scores) {
+    const double percent = 100.0 / sum.trials;
+    fmt::print("| {} | {} | {} | {:.1f} | {:.1f} | {:+.1f} |\n", kind, sum.trials, sum.repaired, sum.exact * percent,
+               sum.append * percent, (sum.append - sum.exact) * percent);
+  }
+  return {};
+}
 
 Status run(std::span<char*> arguments) {
   if (arguments.size() < 2) {
-    return fail(ErrorCode::invalid, "usage: repair_accuracy MODEL_FOLDER [THREADS]");
+    return fail(ErrorCode::invalid, "usage: repair_accuracy MODEL_FOLDER [--verbose] < TRIALS");
   }
-  HEARTH_ASSIGN(const std::uint64_t threads, parse_count(arguments.size() > 2 ? arguments[2] : "2"));
   HEARTH_ASSIGN(const session::ChatModel chat, session::load_chat_model("bench", arguments[1], "auto"));
   HEARTH_ASSIGN(const engine::Model model, engine::open_model(arguments[1]));
   const auto blocks = window / engine::cpu::footprint(model, engine::WeightMode::q8).block_tokens;
-  HEARTH_ASSIGN(auto device,
-                engine::cpu::load_device(model, {.threads = static_cast<std::uint32_t>(threads), .blocks = blocks}));
+  HEARTH_ASSIGN(auto device, engine::cpu::load_device(model, {.threads = 2, .blocks = blocks}));
   Scorer scorer(std::move(device));
-  const auto database = std::filesystem::temp_directory_path() / random_id("hearth-repairs-");
-  std::filesystem::create_directory(database);
-  HEARTH_ASSIGN(const auto store, session::Store::open(database / "hearth.db"));
-  Experiment experiment(chat, scorer, *store);
-
-  fmt::print("Probability of the right answer (and of the outdated one)\n| Change | No update |");
-  for (const Candidate& candidate : candidates()) {
-    fmt::print(" {} |", candidate.name);
-  }
-  fmt::print(" exact |\n");
-  for (const Scenario& scenario : scenarios()) {
-    std::vector<Score> sums(candidates().size() + 2);
-    for (const Trial& trial : scenario.trials) {
-      const std::vector<Score> scores = experiment.run(trial);
-      for (std::size_t column = 0; column < sums.size(); ++column) {
-        sums[column].right += scores[column].right;
-        sums[column].outdated += scores[column].outdated;
-      }
-    }
-    fmt::print("| {} |", scenario.name);
-    for (const auto count = static_cast<double>(scenario.trials.size()); const Score& sum : sums) {
-      fmt::print(" {:.2f} ({:.2f}) |", sum.right / count, sum.outdated / count);
-    }
-    fmt::print("\n");
-    static_cast<void>(std::fflush(stdout));
-  }
-  std::filesystem::remove_all(database);
-  return {};
+  const auto folder = std::filesystem::temp_directory_path() / random_id("hearth-repairs-");
+  std::filesystem::create_directory(folder);
+  const bool verbose = arguments.size() > 2 && std::string_view(arguments[2]) == "--verbose";
+  const Status status = run_trials(chat, scorer, folder / "hearth.db", verbose);
+  std::filesystem::remove_all(folder);
+  return status;
 }
 
 }  // namespace

@@ -11,9 +11,6 @@ namespace {
 
 constexpr Duration longest_ttl = std::chrono::days(365);
 
-constexpr auto subagent_headers =
-    std::to_array<std::string_view>({"x-claude-code-agent-id", "x-codex-parent-thread-id", "x-openai-subagent",
-                                     "x-parent-session-id", "x-dynamo-parent-session-id"});
 constexpr auto final_headers = std::to_array<std::string_view>({"hearth-session-final", "x-dynamo-session-final"});
 
 std::optional<Duration> read_ttl(const json::Field& field, std::string_view fallback) {
@@ -52,17 +49,25 @@ std::optional<Duration> read_cache_mark(const json::Field& block) {
   return mark.present() ? read_ttl(mark["ttl"], anthropic ? "5m" : "30m") : std::nullopt;
 }
 
-session::CacheWishes read_session_role(const http::Request& request) {
-  const auto is_sent = [&](std::string_view name) { return !request.header(name).empty(); };
+std::string_view known_header(const http::Request& request, session::Habit habit, const session::ClientTable& clients) {
+  for (const session::ClientFact& row : clients.rows(habit)) {
+    if (const std::string_view value = request.header(row.pattern); !value.empty()) {
+      return value;
+    }
+  }
+  return {};
+}
+
+session::CacheWishes read_session_role(const http::Request& request, const session::ClientTable& clients) {
   const auto is_true = [&](std::string_view name) {
     return request.header(name) == "1" || to_lower_ascii(request.header(name)) == "true";
   };
-  return {.subagent = std::ranges::any_of(subagent_headers, is_sent),
+  return {.subagent = !known_header(request, session::Habit::subagent_headers, clients).empty(),
           .session_ends = std::ranges::any_of(final_headers, is_true)};
 }
 
-session::CacheWishes read_cache_wishes(const http::Request& request, const json::Field& body) {
-  session::CacheWishes wishes = read_session_role(request);
+session::CacheWishes read_cache_wishes(const http::Request& request, const json::Field& body, const session::ClientTable& clients) {
+  session::CacheWishes wishes = read_session_role(request, clients);
   read_cache_options(body["prompt_cache_options"], wishes);
 
   const json::Field retention = body["prompt_cache_retention"];

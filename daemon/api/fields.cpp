@@ -10,17 +10,11 @@
 namespace hearth::api {
 namespace {
 
-// Codex gives a subagent its parent's session-id but a thread-id of its own, so that comes first.
-std::string session_hint(const http::Request& request) {
+std::string session_hint(const http::Request& request, const session::ClientTable& clients) {
   constexpr std::size_t longest = 200;
-  for (const char* name :
-       {"thread-id", "x-claude-code-session-id", "x-session-id", "session-id", "session_id", "x-session-affinity"}) {
-    if (const std::string_view id = request.header(name); !id.empty()) {
-      const std::string_view agent = request.header("x-claude-code-agent-id");
-      return printable(shorten(agent.empty() ? std::string(id) : fmt::format("{}/{}", id, agent), longest));
-    }
-  }
-  return "";
+  const std::string_view id = known_header(request, session::Habit::session_headers, clients);
+  const std::string_view agent = id.empty() ? "" : known_header(request, session::Habit::agent_headers, clients);
+  return printable(shorten(agent.empty() ? std::string(id) : fmt::format("{}/{}", id, agent), longest));
 }
 
 void read_number(const json::Field& field, double lowest, double highest, float& value) {
@@ -72,7 +66,7 @@ Result<session::Origin> read_origin(const Call& call, const json::Field& body, s
                          .tenant = call.tenant,
                          .api = std::string(api),
                          .client = printable(shorten(agent.substr(0, agent.find_first_of("/ ")), 40)),
-                         .session_hint = session_hint(call.request),
+                         .session_hint = session_hint(call.request, call.service.clients()),
                          .cache_salt = body["cache_salt"].string()};
   const std::string stability = to_lower_ascii(call.request.header("hearth-stability"));
   if (stability == "append" || stability == "exact") {
@@ -86,7 +80,7 @@ Result<session::Origin> read_origin(const Call& call, const json::Field& body, s
 Result<session::TurnRequest> begin_request(const Call& call, const json::Field& body, std::string_view api) {
   session::TurnRequest request{
       .reply = {.sampling = call.service.model().sampling, .ignore_eos = body["ignore_eos"].flag()},
-      .cache = read_cache_wishes(call.request, body)};
+      .cache = read_cache_wishes(call.request, body, call.service.clients())};
   HEARTH_ASSIGN(request.origin, read_origin(call, body, api));
   // Any name gets the model that is loaded, but a name of the wrong type is a mistake worth reporting.
   static_cast<void>(body["model"].text());

@@ -117,7 +117,7 @@ void ReplyReuse::remember(session::CachedReply reply, const session::LedgerRow& 
 }
 
 Status answer_turn(const Call& call, const json::Field& body, session::TurnRequest request, TurnResponder& responder) {
-  normalise(request.conversation);
+  normalise(request.conversation, call.service.clients());
   const ReplyReuse reuse(call, body, request.conversation, request.origin);
   if (reuse.is_hit()) {
     reuse.answer(request.origin, responder);

@@ -69,7 +69,11 @@ void read_messages(const json::Field& messages, session::Conversation& conversat
     } else if (message.role == Role::tool) {
       message.call_id = item["tool_call_id"].string();
     }
-    conversation.messages.push_back(std::move(message));
+    if (!conversation.messages.empty() && continues_reply(conversation.messages.back(), message)) {
+      join_reply(conversation.messages.back(), std::move(message));
+    } else {
+      conversation.messages.push_back(std::move(message));
+    }
   }
 }
 

@@ -105,7 +105,9 @@ function showExplanation(row) {
     "explanation",
     element("p", {}, remark(row), ` ${summary}`),
     diff.length ? element("pre", {}, ...diff) : "",
+    row.head ? element("p", {}, `Its head was not shared: ${row.head}.`) : "",
     row.advice ? element("p", { className: "quiet" }, row.advice) : "",
+    row.setting ? element("pre", {}, `# If that is safe for this client, add to config.toml:\n${row.setting}`) : "",
   );
 }
 

@@ -40,27 +40,6 @@ Cause cause_of(const ReportRow& row) {
   return static_cast<Cause>(number.ok() ? *number : 0);
 }
 
-// What would have kept the tokens that were lost to this cause, if a setting could have.
-std::string_view remedy_for(Cause cause) {
-  switch (cause) {
-    case Cause::expired:
-      return "Long retention (--cache-retention long), with room on disk for it,";
-    case Cause::evicted:
-      return "More room (--disk-cache, --kv-memory or a smaller --kv-type)";
-    case Cause::system_changed:
-    case Cause::tools_changed:
-      return "Stability `append`, or a client that keeps its system prompt and tools fixed,";
-    case Cause::compacted:
-    case Cause::rebased:
-      return "A larger --context";
-    case Cause::model_changed:
-    case Cause::settings_changed:
-      return "Keeping one model and one set of settings for each session";
-    default:
-      return "";
-  }
-}
-
 std::string time_in_words(double seconds) {
   return format_duration(std::chrono::duration_cast<Duration>(std::chrono::duration<double>(seconds)));
 }
@@ -94,18 +73,21 @@ Result<json::Object> estimate_response_cache(const View& view, Time since, std::
                                               reworded.calls, requests));
 }
 
-json::Array advice_from(std::vector<ReportRow> by_cause) {
+// One paragraph for each cause, the dearest first. Its advice is that for the cause's latest miss.
+Result<json::Array> advice_from(const View& view, std::vector<ReportRow> by_cause) {
+  std::erase_if(by_cause, [](const ReportRow& row) { return row.totals.misses == 0; });
   std::ranges::sort(by_cause, std::greater(), [](const ReportRow& row) { return row.totals.recomputed_tokens; });
   json::Array advice;
   for (const ReportRow& row : by_cause) {
     const session::TokenTotals& lost = row.totals;
-    if (const std::string_view remedy = remedy_for(cause_of(row)); !remedy.empty()) {
-      advice.add(fmt::format("{} could have saved up to {} tokens{} {}{}, lost in {} `{}` {}.", remedy,
-                             format_count(static_cast<std::uint64_t>(lost.recomputed_tokens)),
-                             lost.lost_cost > 0 ? "," : " and", time_in_words(lost.lost_seconds),
-                             lost.lost_cost > 0 ? fmt::format(" and ${:.4f}", lost.lost_cost) : "", lost.misses,
-                             name_of(cause_of(row)), lost.misses == 1 ? "miss" : "misses"));
-    }
+    HEARTH_ASSIGN(const auto latest,
+                  view.store().requests(view.tenant, {.misses_only = true, .limit = 1, .cause = cause_of(row)}));
+    advice.add(fmt::format("{} tokens{} {}{} were lost in {} `{}` {}. {}",
+                           format_count(static_cast<std::uint64_t>(lost.recomputed_tokens)),
+                           lost.lost_cost > 0 ? "," : " and", time_in_words(lost.lost_seconds),
+                           lost.lost_cost > 0 ? fmt::format(" and ${:.4f}", lost.lost_cost) : "", lost.misses,
+                           name_of(cause_of(row)), lost.misses == 1 ? "miss" : "misses",
+                           latest.empty() ? "" : advice_for(view.history, latest.front(), view.circumstances)));
   }
   return advice;
 }
@@ -131,6 +113,7 @@ Result<json::Object> show_report(const View& view) {
   const bool needs_causes = filter.by != Grouping::cause && totals.misses > 0;
   HEARTH_ASSIGN(const std::vector<ReportRow> by_cause,
                 needs_causes ? view.store().report(view.tenant, {Grouping::cause, filter.since}) : groups);
+  HEARTH_ASSIGN(const json::Array advice, advice_from(view, by_cause));
   // The dashboard asks by time, and often.
   HEARTH_ASSIGN(const json::Object estimate, filter.by == Grouping::time
                                                  ? json::Object()
@@ -141,7 +124,7 @@ Result<json::Object> show_report(const View& view) {
       .set("since", to_unix_seconds(filter.since))
       .set("rows", rows)
       .set("totals", to_json(totals))
-      .set("advice", totals.misses > 0 ? advice_from(by_cause) : json::Array());
+      .set("advice", advice);
 }
 
 }  // namespace hearth::api::native

@@ -22,11 +22,12 @@ Result<json::Object> show_request(const View& view) {
 
 Result<json::Object> explain_request(const View& view) {
   HEARTH_ASSIGN(const auto row, view.store().request(view.tenant, request_id_of(view.subject)));
-  const session::Explanation explanation = explain(view.history, view.model, row);
+  const session::Explanation explanation = explain(view.history, view.model, row, view.circumstances);
   json::Text divergence = nullptr;
   if (const auto& found = explanation.divergence) {
     divergence = json::Object()
                      .set("position", found->position)
+.set("place", found->place)
                      .set("context", found->context)
                      .set("held", found->held)
                      .set("received", found->received);
@@ -34,7 +35,9 @@ Result<json::Object> explain_request(const View& view) {
   return to_json(row)
       .set("divergence", divergence)
       .set("update", json::Text::or_null(explanation.update))
-      .set("advice", json::Text::or_null(explanation.advice));
+      .set("advice", json::Text::or_null(explanation.advice))
+.set("head", json::Text::or_null(explanation.head))
+.set("setting", json::Text::or_null(explanation.setting));
 }
 
 }  // namespace hearth::api::native

@@ -57,8 +57,10 @@ Result<std::uint32_t> View::limit(std::uint32_t fallback) const {
 
 View view_of(const Call& call) {
   session::Service& service = call.service;
-  return {service.history(), service.model(), &service.backend(), service.clock().now(),
-          call.request,      call.tenant,     call.subject};
+  const engine::Backend& backend = service.backend();
+  const session::Circumstances circumstances{backend.info().context_tokens, service.options().retention,
+                                             backend.stats().tiers.disk.capacity_tokens > 0};
+  return {service.history(), service.model(), &backend, service.clock().now(), call.request, call.tenant, call.subject, circumstances};
 }
 
 Routes ledger_routes() {

@@ -3,7 +3,7 @@
 #include "daemon/api/call.h"
 #include "engine/api/backend.h"
 #include "session/format/chat_model.h"
-#include "session/history/history.h"
+#include "session/ledger/advice.h"
 
 // What the read-only routes show. They need only the database, so the command line can show them with no daemon.
 namespace hearth::api::native {
@@ -18,6 +18,7 @@ struct View {
   const http::Request& request;
   std::string_view tenant;
   std::string_view subject;
+  std::optional<session::Circumstances> circumstances;  // none without a daemon
 
   [[nodiscard]] const session::Store& store() const { return history.store(); }
   // The query's `limit`.

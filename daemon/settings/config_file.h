@@ -16,7 +16,7 @@ struct ConfigEntry {
   bool is_list = false;  // of the lines of `text`
 };
 
-// [tenants.NAME] or [prices.MODEL]
+// [tenants.NAME], [prices.MODEL] or [clients.NAME]
 struct Section {
   std::string name;
   std::uint32_t line = 0;
@@ -28,6 +28,7 @@ struct ConfigFile {
   std::vector<ConfigEntry> entries;
   std::vector<Section> tenants;
   std::vector<Section> prices;
+  std::vector<Section> clients;
 };
 
 [[nodiscard]] Result<ConfigFile> read_config_file(const std::filesystem::path& file);

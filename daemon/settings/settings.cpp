@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "daemon/settings/clients.h"
 #include "daemon/settings/config_file.h"
 #include "daemon/settings/table.h"
 #include "daemon/settings/tenants.h"
@@ -167,6 +168,7 @@ Result<Settings> resolve(const Flags& flags, const Environment& environment) {
   }
   HEARTH_TRY(read_model_prices(config.prices, file, environment, settings));
   HEARTH_ASSIGN(settings.tenants, read_tenants(config.tenants, file, settings.api_key, environment));
+  HEARTH_ASSIGN(settings.client_facts, read_client_facts(config.clients, file));
   return settings;
 }
 

@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "base/result.h"
 #include "engine/api/load.h"
+#include "session/clients/client_table.h"
 
 namespace hearth::settings {
 
@@ -63,7 +64,7 @@ struct ResponseCacheSettings {
   double embedding_price = 0;  // for a million tokens
 };
 
-// Each member but the last two has a row in table.cpp, which holds its default. Zero or empty means automatic.
+// Each member but the last three has a row in table.cpp, which holds its default. Zero or empty means automatic.
 struct Settings {
   std::string model;
   std::filesystem::path state_dir;  // absolute
@@ -97,6 +98,7 @@ struct Settings {
   ResponseCacheSettings response_cache;
   std::vector<std::pair<std::string, Prices>> model_prices;
   std::vector<Tenant> tenants;  // the default one first
+  std::vector<session::ClientFact> client_facts;
 };
 
 struct Description {

@@ -1,1 +1,1 @@
-hearth_library(history PUBLIC hearth_format hearth_store)
+hearth_library(history PUBLIC hearth_instructions hearth_format hearth_store)

@@ -34,17 +34,24 @@ std::string_view tool_answered_by(const Message& result, const Entry& above) {
   return place < calls.size() ? std::string_view(calls[place].name) : "";
 }
 
-}  // namespace
-
-PromptText render_head(const ChatFormat& format, const HeadLayout& layout, const tools::ToolSet& tools,
-                       std::string_view preamble, OpenTurn& open) {
+PromptText render_head(const ChatFormat& format, const HeadLayout& layout, std::string_view preamble, OpenTurn& open) {
   PromptText text;
-  open = format.write_head({layout.stable, tools.all(), layout.varying, preamble}, text);
+  open = format.write_head({layout.stable, layout.tools, layout.varying, preamble}, text);
   return text;
 }
 
-EntryRef make_reply_entry(const EntryRef& above, Message message, Tokens tokens) {
-  const Hash id = reply_id(above->id, keys_of(message).exact, tokens);
+std::size_t bytes_of(const std::vector<tools::ToolRef>& tools) {
+  std::size_t bytes = 0;
+  for (const tools::ToolRef& tool : tools) {
+    bytes += tool->definition().size();
+  }
+  return bytes;
+}
+
+}  // namespace
+
+EntryRef make_reply_entry(const History& history, const EntryRef& above, Message message, Tokens tokens) {
+  const Hash id = reply_id(above->id, exact_key(message), tokens);
   return std::make_shared<const Entry>(EntryRecord{.id = id,
                                                    .parent = above->id,
                                                    .session = above->session,
@@ -52,13 +59,14 @@ EntryRef make_reply_entry(const EntryRef& above, Message message, Tokens tokens)
                                                    .message = std::move(message),
                                                    .tokens = std::move(tokens),
                                                    .dialect = above->dialect,
-                                                   .open_turn = Role::assistant},
-                                       above);
+                                                   .open_turn = Role::assistant,
+                                                   .first_request_keys = above->first_request_keys,
+                                                   .rules = history.rules()},
+                                       above, history.clients());
 }
 
-BranchBuilder::BranchBuilder(History& history, const ChatModel& model, std::string session, EntryRef base,
-                             const Provider* provider)
-    : history_(history), model_(model), session_(std::move(session)), tip_(std::move(base)), provider_(provider) {}
+BranchBuilder::BranchBuilder(History& history, const ChatModel& model, BranchSettings settings, EntryRef base)
+    : history_(history), model_(model), settings_(std::move(settings)), tip_(std::move(base)) {}
 
 bool BranchBuilder::take_stored(const Hash& id) {
   EntryRef stored = tip_is_stored_ ? history_.find(id) : nullptr;
@@ -71,35 +79,38 @@ bool BranchBuilder::take_stored(const Hash& id) {
 
 void BranchBuilder::add(EntryRecord record) {
   record.parent = tip_ ? tip_->id : Hash();
-  record.session = session_;
+  record.session = settings_.session;
+  record.first_request_keys = settings_.first_request_keys;
+  record.rules = history_.rules();
   record.dialect = model_.dialect;
-  tip_ = std::make_shared<const Entry>(std::move(record), tip_);
+  tip_ = std::make_shared<const Entry>(std::move(record), tip_, history_.clients());
   tip_is_stored_ = false;
 }
 
-void BranchBuilder::add_head(const Outline& request, Stability stability, std::string_view preamble) {
+void BranchBuilder::add_head(const IndexedConversation& request, Stability stability, std::string_view preamble) {
   const std::string& instructions = request.conversation.instructions;
   auto tools = std::make_shared<const tools::ToolSet>(initial_tools(request.conversation));
   const bool exact = stability == Stability::exact;
-  Hash id = chain(chain(hash_text(session_), model_.dialect), request.instructions_key);
-  id = exact ? chain(chain(id, "exact"), identity_in_order(*tools)) : chain(id, tools->identity());
+  Hash id = chain(chain(hash_text(settings_.session), model_.dialect), request.instructions_key);
+  // The first release laid heads out line by line, so its heads must not be found under the same id.
+  id = exact ? chain(chain(id, "exact"), identity_in_order(*tools)) : chain(chain(id, "whole units"), tools->identity());
   id = preamble.empty() ? id : chain(id, preamble);
   if (take_stored(id)) {
     return;
   }
-  HeadLayout layout{.stable = instructions};
-  if (!exact && provider_ == nullptr) {
-    layout = lay_out_head(instructions, history_.head_samples(std::string(request.tenant)));
+  HeadLayout layout{.stable = instructions, .tools = tools->all()};
+  if (!exact && settings_.provider == nullptr) {
+    layout = lay_out_head(instructions, *tools, history_.head_samples(std::string(request.tenant)), history_.clients());
     head_sample_ = layout.sample;
   }
   EntryRecord head{
       .id = id,
       .kind = EntryKind::head,
       .message = {.role = Role::system, .text = std::string(preamble), .wire = request.conversation.instructions_wire}};
-  head.tokens = render_head(*model_.format, layout, *tools, preamble, head.open_turn).encode(*model_.tokenizer);
+  head.tokens = render_head(*model_.format, layout, preamble, head.open_turn).encode(*model_.tokenizer);
   if (!layout.varying.empty()) {
     OpenTurn ignored;
-    stable_head_ = render_head(*model_.format, {.stable = layout.stable}, *tools, preamble, ignored);
+    stable_head_ = render_head(*model_.format, {layout.stable, layout.tools}, preamble, ignored);
   }
   head.instructions = std::make_shared<const std::string>(instructions);
   head.tools = std::move(tools);
@@ -117,12 +128,13 @@ std::uint32_t BranchBuilder::stable_head_end() const {
   return std::max(static_cast<std::uint32_t>(common), 1U) - 1;
 }
 
-bool BranchBuilder::can_lend(const Entry& twin, const Message& message, const MessageKeys& keys) const {
-  if (twin.dialect != model_.dialect || twin.above()->open_turn != tip_->open_turn || !message.loads.empty()) {
+bool BranchBuilder::can_reuse(const Entry& entry, const Message& message, const MessageKeys& keys) const {
+  if (entry.dialect != model_.dialect || entry.above()->open_turn != tip_->open_turn || !message.loads.empty()) {
     return false;
   }
-  return twin.keys().exact == keys.exact ||
-         (message.role == Role::assistant && compare_reply(twin.message, message) == Echo::faithful);
+  return entry.keys().exact == keys.exact ||
+         (message.role == Role::assistant &&
+          compare_reply(entry.message, message, history_.clients()) == Echo::faithful);
 }
 
 PromptText BranchBuilder::render(const Message& message) const {
@@ -133,11 +145,10 @@ PromptText BranchBuilder::render(const Message& message) const {
   }
   PromptText content;
   content.text(message.text);
-  const UpdateWording wording;
   if (!message.unloads.empty()) {
     tools::ToolSet remaining = *tip_->tools;
     apply_tool_changes(message, remaining);
-    content.paragraph().text(removal_notice(message.unloads, remaining, wording));
+    content.paragraph().text(removal_notice(message.unloads, remaining));
   }
   std::vector<tools::ToolRef> unseen;
   for (const ToolLoad& load : message.loads) {
@@ -148,10 +159,7 @@ PromptText BranchBuilder::render(const Message& message) const {
       content.paragraph().text(fmt::format("The tool {} is {}available.", load.name, load.tool ? "" : "not "));
     }
   }
-  if (!unseen.empty()) {
-    const bool had_none = tip_->tools->empty();
-    model_.format->write_tools(unseen, had_none, content.paragraph().text(had_none ? "" : wording.tools_added));
-  }
+  write_tool_update(*tip_->tools, {.added = unseen}, *model_.format, content);
   if (message.role == Role::tool) {
     model_.format->write_result(tip_->open_turn, tool_answered_by(message, *tip_), content, text);
   } else {
@@ -160,11 +168,11 @@ PromptText BranchBuilder::render(const Message& message) const {
   return text;
 }
 
-void BranchBuilder::add_message(const Message& message, const MessageKeys& keys, const Entry* twin) {
-  const bool lends = twin != nullptr && can_lend(*twin, message, keys);
-  Hash id = chain(tip_->id, lends ? twin->keys().exact : keys.exact);
-  if (lends && twin->kind == EntryKind::reply) {
-    id = reply_id(tip_->id, twin->keys().exact, twin->tokens);
+void BranchBuilder::add_message(const Message& message, const MessageKeys& keys, const Entry* reusable) {
+  const bool reuses = reusable != nullptr && can_reuse(*reusable, message, keys);
+  Hash id = chain(tip_->id, reuses ? reusable->keys().exact : keys.exact);
+  if (reuses && reusable->kind == EntryKind::reply) {
+    id = reply_id(tip_->id, reusable->keys().exact, reusable->tokens);
   }
   for (const ToolLoad& load : message.loads) {
     id = chain(id, load.tool ? load.tool->identity : Hash());
@@ -173,9 +181,9 @@ void BranchBuilder::add_message(const Message& message, const MessageKeys& keys,
     return;
   }
   EntryRecord record{.id = id,
-                     .kind = lends ? twin->kind : EntryKind::message,
-                     .message = lends ? twin->message : message,
-                     .tokens = lends ? twin->tokens : render(message).encode(*model_.tokenizer),
+                     .kind = reuses ? reusable->kind : EntryKind::message,
+                     .message = reuses ? reusable->message : message,
+                     .tokens = reuses ? reusable->tokens : render(message).encode(*model_.tokenizer),
                      .open_turn = message.role};
   if (!message.loads.empty() || !message.unloads.empty()) {
     auto tools = std::make_shared<tools::ToolSet>(*tip_->tools);
@@ -185,32 +193,45 @@ void BranchBuilder::add_message(const Message& message, const MessageKeys& keys,
   add(std::move(record));
 }
 
-Hash BranchBuilder::update_id(const Outline& request, const tools::ToolSet& tools, const Changes& changes) const {
-  Hash id = chain(chain(chain(tip_->id, "update"), request.instructions_key), tools.identity());
-  for (const Amendment& amendment : changes.amendments) {
-    id = chain(id, Hash{amendment.slot, amendment.result_cleared ? 1U : 0U});
-    for (const OwnedBlock& block : amendment.blocks) {
+Hash BranchBuilder::update_id(const IndexedConversation& request, const tools::ToolSet& tools,
+                              const Changes& changes) const {
+  Hash id = chain(chain(chain(tip_->id, history_.rules()), request.instructions_key), tools.identity());
+  for (const SlotEdit& edit : changes.slot_edits) {
+    id = chain(id, Hash{edit.slot, edit.result_pruned ? 1U : 0U});
+    for (const OwnedBlock& block : edit.blocks) {
       id = chain(chain(id, name_of(block.role)), block.text);
     }
+  }
+  for (const auto& [file, is_new] : changes.files) {
+    id = chain(chain(chain(id, Hash{static_cast<std::uint64_t>(file.list)}), file.name), file.text);
   }
   return id;
 }
 
-bool BranchBuilder::reuse_update(const Outline& request, const tools::ToolSet& tools, const Changes& changes) {
+bool BranchBuilder::reuse_update(const IndexedConversation& request, const tools::ToolSet& tools,
+                                 const Changes& changes) {
   return tip_is_stored_ && take_stored(update_id(request, tools, changes));
 }
 
-void BranchBuilder::add_update(const Outline& request, const tools::ToolSet& tools, Changes changes,
-                               std::uint32_t repaired_from, const UpdateWording& wording) {
-  changes.tools = compare(*tip_->tools, tools);
-  const UpdateText update = write_update(*tip_, request.conversation, changes, *model_.format, wording);
+void BranchBuilder::add_update(const IndexedConversation& request, const tools::ToolSet& tools,
+                               const Changes& changes) {
+  // Messages since the base may have loaded tools, so the news is worked out from here.
+  const tools::ToolChanges tool_changes = compare(*tip_->tools, tools);
+  const std::size_t obsolete_bytes = bytes_of(tool_changes.removed) + bytes_of(tool_changes.reworded);
   EntryRecord record{.id = update_id(request, tools, changes),
                      .kind = EntryKind::update,
                      .message = {.role = Role::system},
                      .open_turn = tip_->open_turn,
-                     .amendments = std::move(changes.amendments),
-                     .withdrawn_tokens = changes.withdrawn_tokens + estimate_tokens(update.obsolete_bytes),
-                     .repaired_from = repaired_from};
+                     .slot_edits = changes.slot_edits,
+                     .withdrawn_tokens = changes.withdrawn_tokens + estimate_tokens(obsolete_bytes)};
+  for (const FileChange& change : changes.files) {
+    record.file_edits.push_back(change.file);
+  }
+  UpdateText update = write_text_update(changes);
+  if (settings_.provider != nullptr) {
+    record.message.wire = settings_.provider->write(update, tool_changes, *tip_);
+  }
+  write_tool_update(*tip_->tools, tool_changes, *model_.format, update.system);
   PromptText text;
   for (const auto& [role, content] : {std::pair(Role::system, &update.system), std::pair(Role::user, &update.user)}) {
     if (!content->empty()) {
@@ -220,16 +241,14 @@ void BranchBuilder::add_update(const Outline& request, const tools::ToolSet& too
     }
   }
   record.tokens = text.encode(*model_.tokenizer);
+  // Code takes more tokens than prose, so old files are counted at the rate of the new ones.
+  record.withdrawn_tokens += static_cast<std::uint32_t>(changes.outdated_file_bytes * record.tokens.size() /
+                                                        std::max<std::size_t>(record.message.text.size(), 1));
   if (changes.instructions) {
     record.instructions = std::make_shared<const std::string>(request.conversation.instructions);
   }
-  if (!changes.tools.empty()) {
+  if (!tool_changes.empty()) {
     record.tools = std::make_shared<const tools::ToolSet>(tools);
-  }
-  if (provider_ != nullptr) {
-    const tools::ToolChanges tool_changes = std::exchange(changes.tools, {});
-    record.message.wire = provider_->write(write_update(*tip_, request.conversation, changes, *model_.format, wording),
-                                           tool_changes, *tip_);
   }
   add(std::move(record));
 }

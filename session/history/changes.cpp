@@ -1,68 +1,139 @@
 #include "session/history/changes.h"
 
 #include <algorithm>
-#include <map>
 
-#include "session/history/line_diff.h"
+#include "base/text.h"
 #include "session/history/owned_text.h"
+#include "session/history/withdrawn_text.h"
+#include "session/instructions/line_diff.h"
+#include "session/instructions/structure.h"
 
 namespace hearth::session {
 namespace {
 
-struct Slot {
-  std::vector<OwnedBlock> blocks;
-  bool result_cleared = false;
-  std::uint32_t begin = 0;
-  const Entry* anchor = nullptr;
-};
+constexpr std::string_view secret_withdrawn = "it withdrew what may be a secret";
+constexpr std::string_view block_taken_out = "a block was taken out";
+constexpr std::string_view file_taken_out = "a file was dropped";
 
-// What the model has been told of each slot: its first content, or the latest amendment.
-std::vector<Slot> slots_of(const Entry& base) {
-  std::vector<Slot> slots(1);
-  slots.reserve(base.anchor_count() + 1);
-  slots.back().begin = base.head().end();
-  for (const Entry* entry : base.branch()) {
-    for (const Amendment& amendment : entry->amendments) {
-      if (amendment.slot < slots.size()) {
-        slots[amendment.slot].blocks = amendment.blocks;
-        slots[amendment.slot].result_cleared = amendment.result_cleared;
-      }
-    }
-    const std::vector<OwnedBlock>& blocks = entry->keys().blocks;
-    slots.back().blocks.insert(slots.back().blocks.end(), blocks.begin(), blocks.end());
-    if (entry->keys().is_anchor) {
-      slots.back().anchor = entry;
-      slots.push_back({.begin = entry->end()});
-    }
-  }
-  slots.pop_back();
-  return slots;
+bool is_same_kind(const OwnedBlock& one, const OwnedBlock& other) {
+  return one.role == other.role && opening_tag(one.text) == opening_tag(other.text);
 }
 
-using Kind = std::pair<Role, std::string_view>;
-
-Kind kind_of(const OwnedBlock& block) {
-  return {block.role, opening_tag(block.text)};
-}
-
-// The last slot in which the request has a block of each kind. Untagged system messages are of no kind.
-std::map<Kind, std::size_t> newest_of_each_kind(const Outline& request) {
-  std::map<Kind, std::size_t> newest;
-  for (std::size_t slot = 0; slot < request.slots.size(); ++slot) {
-    for (const OwnedBlock& block : request.slots[slot]) {
-      if (!kind_of(block).second.empty()) {
-        newest[kind_of(block)] = slot;
-      }
-    }
-  }
-  return newest;
-}
-
-class BlockComparer {
+class ChangeFinder {
  public:
-  BlockComparer(const Outline& request, Changes& changes) : request_(request), changes_(changes) {}
+  ChangeFinder(const Entry& base, const IndexedConversation& request, const ClientTable& clients)
+      : base_(base), request_(request), clients_(clients) {}
 
-  void compare(std::size_t slot, const std::vector<OwnedBlock>& before) {
+  Changes run() {
+    compare_instructions();
+    compare_tools();
+    const std::vector<Slot> slots = slots_of(base_);
+    for (std::size_t index = 0; index < slots.size(); ++index) {
+      compare_slot(index, slots[index]);
+    }
+    compare_files();
+    return std::move(changes_);
+  }
+
+ private:
+  void note_obstacle(std::string_view reason, std::size_t keys_before) {
+    if (!reason.empty() && (!changes_.obstacle || keys_before < changes_.obstacle->keys_before)) {
+      changes_.obstacle = {reason, keys_before};
+    }
+  }
+
+  // The instructions and all owned blocks of the request.
+  const std::string& owned_text() {
+    if (!owned_text_) {
+      owned_text_ = request_.conversation.instructions;
+      for (const std::vector<OwnedBlock>& slot : request_.slots) {
+        for (const OwnedBlock& block : slot) {
+          append_block(*owned_text_, block.text);
+        }
+      }
+    }
+    return *owned_text_;
+  }
+
+  std::vector<TextEdit> edits_between(std::string_view before, std::string_view after, std::size_t keys_before) {
+    TextEdits found = find_edits(before, after, owned_text(), clients_);
+    note_obstacle(hides_something(before, after) ? secret_withdrawn : found.obstacle, keys_before);
+    changes_.withdrawn_tokens += estimate_tokens(found.obsolete_bytes);
+    return std::move(found.edits);
+  }
+
+  void compare_instructions() {
+    changes_.instructions = *base_.instructions != request_.conversation.instructions;
+    if (changes_.instructions) {
+      changes_.instruction_edits = edits_between(*base_.instructions, request_.conversation.instructions, 0);
+    }
+  }
+
+  void compare_tools() {
+    const tools::ToolSet sent = request_.tools_after(request_.messages_through(base_.key_count()));
+    changes_.tools = compare(*base_.tools, sent);
+    for (const auto* changed : {&changes_.tools.reworded, &changes_.tools.removed}) {
+      for (const tools::ToolRef& tool : *changed) {
+        const tools::ToolRef now = sent.find(tool->name);
+        if (hides_something(base_.tools->find(tool->name)->description, now ? now->description : "")) {
+          note_obstacle(secret_withdrawn, 0);
+        }
+      }
+    }
+  }
+
+  void compare_slot(std::size_t index, const Slot& slot) {
+    const Entry& held = *slot.key_entry;
+    const Message& sent = request_.key_message(index);
+    if (sent.reasoning.empty()) {
+      changes_.omitted_thinking_tokens += estimate_tokens(held.message.reasoning.size());
+    }
+    const bool is_pruned = held.keys().is_result && held.keys().content != request_.key_message_keys(index).content;
+    const bool is_newly_pruned = is_pruned && !slot.result_pruned;
+    const bool is_rewritten = slot.blocks != request_.slots[index];
+    changes_.pruned_result_has_new_id |= is_pruned && held.message.call_id != sent.call_id;
+    if (is_newly_pruned) {
+      changes_.pruned_results = true;
+      changes_.withdrawn_tokens += static_cast<std::uint32_t>(held.tokens.size());
+    }
+    if (is_rewritten) {
+      compare_blocks(index, slot.blocks);
+    }
+    if (is_newly_pruned || is_rewritten) {
+      changes_.slot_edits.push_back({static_cast<std::uint32_t>(index), request_.slots[index], is_pruned});
+      changes_.first_edited = changes_.first_edited.value_or(slot.begin);
+    }
+  }
+
+  [[nodiscard]] bool is_environment(const OwnedBlock& block) const {
+    return clients_.matches(Habit::environment_tags, opening_tag(block.text));
+  }
+
+  [[nodiscard]] bool is_version_of(const OwnedBlock& old_block, const OwnedBlock& block, double least_alike) const {
+    return is_same_kind(old_block, block) &&
+           (is_environment(block) || similarity(inside_tags(old_block.text), inside_tags(block.text)) >= least_alike);
+  }
+
+  // The newest version of the block in a slot after `slot`, if there is one. The model reads that one last.
+  [[nodiscard]] const OwnedBlock* newer_version(std::size_t slot, const OwnedBlock& old_block) const {
+    constexpr double least_alike = 0.5;
+    // Clients keep such a block in the last messages, and the bound keeps long conversations quick.
+    constexpr std::size_t most_compared = 32;
+    std::size_t compared = 0;
+    for (std::size_t later = request_.slots.size(); --later > slot && compared < most_compared;) {
+      for (const OwnedBlock& block : request_.slots[later]) {
+        if (is_version_of(old_block, block, least_alike)) {
+          return &block;
+        }
+        ++compared;
+      }
+    }
+    return nullptr;
+  }
+
+  void compare_blocks(std::size_t slot, const std::vector<OwnedBlock>& before) {
+    // Below this, a block in the same place is not a new version of another but a different block.
+    constexpr double least_alike = 0.3;
     std::vector<OwnedBlock> added = request_.slots[slot];
     std::vector<const OwnedBlock*> missing;
     for (const OwnedBlock& block : before) {
@@ -73,75 +144,110 @@ class BlockComparer {
       }
     }
     for (const OwnedBlock* block : missing) {
-      const auto successor = std::ranges::find_if(added, [&](const OwnedBlock& other) {
-        return kind_of(other) == kind_of(*block) && similarity(block->text, other.text) >= related;
-      });
-      if (successor != added.end()) {
-        changes_.blocks.push_back({block->role, block->text, successor->text});
-        added.erase(successor);
+      const auto successor = std::ranges::find_if(
+          added, [&](const OwnedBlock& other) { return is_version_of(*block, other, least_alike); });
+      if (successor == added.end()) {
+        drop_block(slot, *block);
         continue;
       }
-      changes_.withdrawn_tokens += estimate_tokens(block->text.size());
-      const bool replaced =
-          std::ranges::any_of(added, [&](const OwnedBlock& other) { return kind_of(other) == kind_of(*block); });
-      if (replaced || !newer_follows(slot, *block)) {
-        changes_.blocks.push_back({block->role, block->text, ""});
+      // News of an old description of the machine would be read as overriding the newest one.
+      if (is_environment(*block) && newer_version(slot, *block) != nullptr) {
+        note_obstacle(hides_something(block->text, successor->text) ? secret_withdrawn : "", slot);
+      } else {
+        changes_.blocks.push_back(
+            {block->role, std::string(opening_tag(block->text)), edits_between(block->text, successor->text, slot)});
       }
+      added.erase(successor);
     }
     for (OwnedBlock& block : added) {
-      changes_.blocks.push_back({block.role, "", std::move(block.text)});
+      if (!is_environment(block) || newer_version(slot, block) == nullptr) {
+        changes_.blocks.push_back({.role = block.role, .added = std::move(block.text)});
+      }
     }
   }
 
- private:
-  // Below this, a block is not a new version of another but a different block.
-  static constexpr double related = 0.3;
-
-  bool newer_follows(std::size_t slot, const OwnedBlock& block) {
-    if (newest_.empty()) {
-      newest_ = newest_of_each_kind(request_);
+  // A block may stay in the context only if the client still says the same, or has a newer version further down.
+  void drop_block(std::size_t slot, const OwnedBlock& block) {
+    changes_.withdrawn_tokens += estimate_tokens(block.text.size());
+    if (contains(owned_text(), block.text)) {
+      return;
     }
-    const auto newest = newest_.find(kind_of(block));
-    return newest != newest_.end() && newest->second > slot;
+    const OwnedBlock* newer = newer_version(slot, block);
+    if (newer == nullptr) {
+      note_obstacle(block_taken_out, slot);
+    } else if (hides_something(block.text, newer->text)) {
+      note_obstacle(secret_withdrawn, slot);
+    } else if (!is_environment(block)) {
+      // The newer version needs no update, but it cannot take a line back any better than an update could.
+      note_obstacle(find_edits(block.text, newer->text, "", clients_).obstacle, slot);
+    }
   }
 
-  const Outline& request_;
-  Changes& changes_;
-  std::map<Kind, std::size_t> newest_;
+  void compare_files() {
+    const FileTexts held = files_of(base_);
+    const FileTexts sent = request_.files();
+    for (const auto& [name, text] : held) {
+      const auto now = sent.find(name);
+      if (now != sent.end() && now->second == text) {
+        continue;
+      }
+      changes_.outdated_file_bytes += text.size();
+      // A map is cut to a budget, so a summary leaves it to save room.
+      if (now == sent.end() && name.first == FileList::repository_map) {
+        changes_.files.push_back({{name.first, std::string(name.second)}});
+      } else if (now == sent.end() || hides_something(text, now->second)) {
+        note_obstacle(now == sent.end() ? file_taken_out : secret_withdrawn, 0);
+      }
+    }
+    for (const auto& [name, text] : sent) {
+      if (const auto before = held.find(name); before == held.end() || before->second != text) {
+        changes_.files.push_back({{name.first, std::string(name.second), std::string(text)}, before == held.end()});
+      }
+    }
+  }
+
+  const Entry& base_;
+  const IndexedConversation& request_;
+  const ClientTable& clients_;
+  Changes changes_;
+  std::optional<std::string> owned_text_;
 };
 
 }  // namespace
 
-Changes find_changes(const Entry& base, const Outline& request) {
-  Changes changes;
-  changes.instructions = *base.instructions != request.conversation.instructions;
-  changes.tools = compare(*base.tools, request.tools_after(request.messages_through(base.anchor_count())));
-
-  BlockComparer blocks(request, changes);
-  const std::vector<Slot> slots = slots_of(base);
-  for (std::size_t index = 0; index < slots.size(); ++index) {
-    const Slot& slot = slots[index];
-    const Message& held = slot.anchor->message;
-    const Message& sent = request.anchor(index);
-    if (sent.reasoning.empty()) {
-      changes.omitted_thinking_tokens += estimate_tokens(held.reasoning.size());
+std::vector<Slot> slots_of(const Entry& tip) {
+  std::vector<Slot> slots(1);
+  slots.reserve(tip.key_count() + 1);
+  slots.back().begin = tip.head().end();
+  for (const Entry* entry : tip.branch()) {
+    for (const SlotEdit& edit : entry->slot_edits) {
+      if (edit.slot < slots.size()) {
+        slots[edit.slot].blocks = edit.blocks;
+        slots[edit.slot].result_pruned = edit.result_pruned;
+      }
     }
-    const bool cleared = sent.role == Role::tool && slot.anchor->keys().exact != request.anchor_keys(index).exact;
-    const bool newly_cleared = cleared && !slot.result_cleared;
-    const bool rewritten = slot.blocks != request.slots[index];
-    if (newly_cleared) {
-      changes.cleared_results = true;
-      changes.withdrawn_tokens += static_cast<std::uint32_t>(slot.anchor->tokens.size());
-    }
-    if (rewritten) {
-      blocks.compare(index, slot.blocks);
-    }
-    if (newly_cleared || rewritten) {
-      changes.amendments.push_back({static_cast<std::uint32_t>(index), request.slots[index], cleared});
-      changes.first_amended = changes.first_amended.value_or(slot.begin);
+    const std::vector<OwnedBlock>& blocks = entry->keys().blocks;
+    slots.back().blocks.insert(slots.back().blocks.end(), blocks.begin(), blocks.end());
+    if (entry->keys().is_key) {
+      slots.back().key_entry = entry;
+      slots.push_back({.begin = entry->end()});
     }
   }
-  return changes;
+  slots.pop_back();
+  return slots;
+}
+
+FileTexts files_of(const Entry& tip) {
+  FileTexts texts;
+  for (const Entry* entry : tip.branch()) {
+    apply_files(entry->keys().files, texts);
+    apply_files(entry->file_edits, texts);
+  }
+  return texts;
+}
+
+Changes find_changes(const Entry& base, const IndexedConversation& request, const ClientTable& clients) {
+  return ChangeFinder(base, request, clients).run();
 }
 
 }  // namespace hearth::session

@@ -1,106 +1,18 @@
 #include "session/history/echo.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/json/reader.h"
 #include "base/text.h"
+#include "session/instructions/structure.h"
 
 namespace hearth::session {
 namespace {
 
-std::string without_trailing_blanks(std::string_view text) {
-  std::string stripped;
-  for (const std::string_view line : split(text, '\n')) {
-    stripped += line.substr(0, line.find_last_not_of(" \t\r") + 1);
-    stripped += '\n';
-  }
-  return stripped;
-}
-
-// Claude Code strips blanks from the ends of lines, and a leading "cd" into the folder that it is in already.
-bool same_string(std::string_view original, std::string_view echo) {
-  constexpr std::string_view then = " && ";
-  const std::size_t after_cd = original.find(then);
-  if (original.starts_with("cd ") && after_cd != std::string_view::npos &&
-      original.substr(after_cd + then.size()) == echo) {
-    return true;
-  }
-  return without_trailing_blanks(original) == without_trailing_blanks(echo);
-}
-
-bool same_value(const json::Field& original, const json::Field& echo) {
-  if (original.is_string() && echo.is_string()) {
-    return same_string(original.text(), echo.text());
-  }
-  return original.dump(json::Layout::canonical) == echo.dump(json::Layout::canonical);
-}
-
-bool same_arguments(const json::Field& original, const json::Field& echo) {
-  constexpr std::size_t most_members = 256;
-  if (!original.is_object() || !echo.is_object() || echo.members().size() > most_members) {
-    return false;
-  }
-  const auto kept = [&](const auto& member) { return same_value(member.second, echo[member.first]); };
-  // A client may spell out a switch that is off by default.
-  const auto known = [&](const auto& member) {
-    return original[member.first].present() || !member.second.present() || member.second.dump() == "false";
-  };
-  return std::ranges::all_of(original.members(), kept) && std::ranges::all_of(echo.members(), known);
-}
-
-Echo compare_call(const ToolCall& original, const ToolCall& echo) {
-  if (original.id != echo.id) {
-    return Echo::changed;
-  }
-  if (original.name != echo.name) {
-    // opencode's name for a call that it could not run.
-    return echo.name == "invalid" ? Echo::harmless : Echo::changed;
-  }
-  if (original.arguments == echo.arguments) {
-    return Echo::faithful;
-  }
-  const auto before = json::Document::parse(original.arguments);
-  const auto after = json::Document::parse(echo.arguments);
-  if (!after.ok()) {
-    return Echo::changed;
-  }
-  if (!before.ok() || !before->root().is_object()) {
-    const bool stands_for_broken = after->root().dump() == "{}" || (*after)["__unparsedToolInput"].present();
-    return stands_for_broken ? Echo::harmless : Echo::changed;
-  }
-  if (before->root().dump(json::Layout::canonical) == after->root().dump(json::Layout::canonical)) {
-    return Echo::faithful;
-  }
-  return same_arguments(before->root(), after->root()) ? Echo::harmless : Echo::changed;
-}
-
-Echo compare_prose(const Message& original, const Message& echo) {
-  const std::string_view reasoning = trim_reply(echo.reasoning);
-  const bool same_reasoning = reasoning == trim_reply(original.reasoning);
-  if (trim_reply(original.text) != trim_reply(echo.text) || (!same_reasoning && !reasoning.empty())) {
-    return Echo::changed;
-  }
-  return same_reasoning && original.text == echo.text ? Echo::faithful : Echo::harmless;
-}
-
-// "[Old tool result content cleared]" and its like. "Redacted" and "removed" are left out on purpose: they say that
-// somebody wants the text gone, not that it was dropped to save room.
-bool is_placeholder(std::string_view text) {
-  constexpr std::size_t longest = 200;
-  text = trim(text);
-  if (text.size() > longest || contains(text, "\n")) {
-    return false;
-  }
-  const std::string lower = to_lower_ascii(text);
-  const auto said = [&](std::string_view word) { return contains(lower, word); };
-  const bool bracketed = text.ends_with(']') || text.ends_with('>') || text.ends_with(')');
-  return std::ranges::any_of(std::array{"cleared", "pruned", "elided", "omitted", "compacted"}, said) &&
-         (bracketed || std::ranges::any_of(std::array{"result", "output", "content"}, said));
-}
-
-}  // namespace
-
+// Without the white space, in any script, that clients trim from a reply's ends.
 std::string_view trim_reply(std::string_view text) {
   constexpr std::array<std::string_view, 30> spaces{
       " ",      "\n",     "\t",     "\r",     "\v",     "\f",     "\x1c",   "\x1d",   "\x1e",   "\x1f",
@@ -116,23 +28,138 @@ std::string_view trim_reply(std::string_view text) {
   return text;
 }
 
-Echo compare_reply(const Message& original, const Message& echo) {
+std::string without_trailing_blanks(std::string_view text, bool keeps_blank_lines) {
+  std::string stripped;
+  for (std::string_view line : split(text, '\n')) {
+    line = line.substr(0, line.find_last_not_of(" \t\r") + 1);
+    if (keeps_blank_lines || !line.empty()) {
+      stripped.append(line).append("\n");
+    }
+  }
+  return stripped;
+}
+
+struct Prose {
+  std::string thinking;
+  std::string words;
+};
+
+Prose read_prose(const Message& reply, const ClientTable& clients) {
+  std::string_view thinking = reply.reasoning;
+  std::string_view words = trim_reply(reply.text);
+  // A client whose API has no field for thinking hands it back at the top of the text.
+  if (const std::string_view tag = opening_tag(words); tag == "think" || tag == "thinking" || tag == "reasoning") {
+    const std::string closing = fmt::format("</{}>", tag);
+    const std::size_t begin = words.find('>') + 1;
+    if (const std::size_t end = words.find(closing, begin); end != std::string_view::npos) {
+      thinking = words.substr(begin, end - begin);
+      words.remove_prefix(end + closing.size());
+    }
+  }
+  const auto plain = [&](std::string_view text) {
+    return clients.matches(Habit::reply_fillers, text) ? "" : without_trailing_blanks(trim_reply(text), false);
+  };
+  return {plain(thinking), plain(words)};
+}
+
+Echo compare_prose(const Message& original, const Message& echo, const ClientTable& clients) {
+  if (original.text == echo.text && trim_reply(original.reasoning) == trim_reply(echo.reasoning)) {
+    return Echo::faithful;
+  }
+  const Prose held = read_prose(original, clients);
+  const Prose sent = read_prose(echo, clients);
+  // A filler stands only for nothing, not for another filler that the model really said.
+  const bool same_words = sent.words == held.words && (!held.words.empty() || trim_reply(original.text).empty() ||
+                                                       trim_reply(original.text) == trim_reply(echo.text));
+  const bool thinking_became_text = !held.thinking.empty() && sent.words == held.thinking + held.words;
+  const bool same_thinking = sent.thinking.empty() || sent.thinking == held.thinking;
+  return (same_words || thinking_became_text) && same_thinking ? Echo::harmless : Echo::changed;
+}
+
+// Claude Code strips blanks from the ends of lines, and a leading "cd" into the folder that it is in already.
+bool same_string(std::string_view original, std::string_view echo) {
+  constexpr std::string_view then = " && ";
+  const std::size_t after_cd = original.find(then);
+  if (original.starts_with("cd ") && after_cd != std::string_view::npos &&
+      original.substr(after_cd + then.size()) == echo) {
+    return true;
+  }
+  return without_trailing_blanks(original, true) == without_trailing_blanks(echo, true);
+}
+
+// Clients that check a call against its schema drop nulls, spell out switches that are off, and turn "5" into 5.
+bool same_value(const json::Field& original, const json::Field& echo) {
+  constexpr std::size_t most_members = 256;
+  if (original.is_string() && echo.is_string()) {
+    return same_string(original.text(), echo.text());
+  }
+  if (original.is_object() && echo.is_object() && echo.members().size() <= most_members) {
+    const auto is_kept = [&](const auto& member) { return same_value(member.second, echo[member.first]); };
+    const auto is_known = [&](const auto& member) {
+      return original[member.first].present() || !member.second.present() || member.second.dump() == "false";
+    };
+    return std::ranges::all_of(original.members(), is_kept) && std::ranges::all_of(echo.members(), is_known);
+  }
+  if (original.is_array() && echo.is_array()) {
+    return std::ranges::equal(original.items(), echo.items(), same_value);
+  }
+  const auto spelling = [](const json::Field& value) {
+    return value.is_string() ? json::reformat(value.text(), json::Layout::canonical).value_or("\"")
+                             : value.dump(json::Layout::canonical);
+  };
+  return original.present() == echo.present() && spelling(original) == spelling(echo);
+}
+
+Echo compare_arguments(const std::string& original, const std::string& echo, const ClientTable& clients) {
+  if (original == echo) {
+    return Echo::faithful;
+  }
+  const auto before = json::Document::parse(original);
+  const auto after = json::Document::parse(trim(echo).empty() || echo == "null" ? "{}" : echo);
+  if (!after.ok()) {
+    return Echo::changed;
+  }
+  if (!before.ok() || !before->root().is_object()) {
+    const auto holds_unparsed = [&](const auto& member) {
+      return clients.matches(Habit::unparsed_arguments, member.first);
+    };
+    const bool stands_for_broken =
+        after->root().dump() == "{}" || std::ranges::any_of(after->root().members(), holds_unparsed);
+    return stands_for_broken ? Echo::harmless : Echo::changed;
+  }
+  if (before->root().dump(json::Layout::canonical) == after->root().dump(json::Layout::canonical)) {
+    return Echo::faithful;
+  }
+  return same_value(before->root(), after->root()) ? Echo::harmless : Echo::changed;
+}
+
+Echo compare_call(const ToolCall& original, const ToolCall& echo, const ClientTable& clients) {
+  if (original.name == echo.name) {
+    return compare_arguments(original.arguments, echo.arguments, clients);
+  }
+  if (to_lower_ascii(original.name) == to_lower_ascii(echo.name)) {
+    return std::min(Echo::harmless, compare_arguments(original.arguments, echo.arguments, clients));
+  }
+  // Nothing but the id says which call it was that failed.
+  return original.id == echo.id && clients.matches(Habit::failed_call_names, echo.name) ? Echo::harmless
+                                                                                        : Echo::changed;
+}
+
+}  // namespace
+
+std::string spoken_words(const Message& reply, const ClientTable& clients) {
+  return read_prose(reply, clients).words;
+}
+
+Echo compare_reply(const Message& original, const Message& echo, const ClientTable& clients) {
   if (original.calls.size() != echo.calls.size()) {
     return Echo::changed;
   }
-  Echo verdict = compare_prose(original, echo);
+  Echo verdict = compare_prose(original, echo, clients);
   for (std::size_t i = 0; i < original.calls.size(); ++i) {
-    verdict = std::min(verdict, compare_call(original.calls[i], echo.calls[i]));
+    verdict = std::min(verdict, compare_call(original.calls[i], echo.calls[i], clients));
   }
   return verdict;
-}
-
-Echo compare_result(const Message& original, const Message& echo) {
-  if (original.text == echo.text &&
-      std::ranges::equal(original.loads, echo.loads, {}, &ToolLoad::name, &ToolLoad::name)) {
-    return Echo::faithful;
-  }
-  return echo.loads.empty() && is_placeholder(echo.text) ? Echo::harmless : Echo::changed;
 }
 
 }  // namespace hearth::session

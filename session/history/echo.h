@@ -1,24 +1,24 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
+#include <string>
 
 #include "session/types/conversation.h"
 
 namespace hearth::session {
 
-// How a message that a client sends back relates to the one in the history.
+// How a reply that a client sends back relates to the one in the history.
 enum class Echo : std::uint8_t {
   changed,
-  harmless,  // it differs as clients' copies do, and the original may stand for it
+  harmless,  // It differs only as clients' copies do, so the original may stand for it.
   faithful,
 };
 
-[[nodiscard]] Echo compare_reply(const Message& original, const Message& echo);
-// Harmless if the echo is a placeholder for a result that the client has cleared.
-[[nodiscard]] Echo compare_result(const Message& original, const Message& echo);
+// The ids of calls count for nothing here, because no chat format shows them to the model.
+[[nodiscard]] Echo compare_reply(const Message& original, const Message& echo, const ClientTable& clients);
 
-// Without the white space, in any script, that clients trim from a reply's ends.
-[[nodiscard]] std::string_view trim_reply(std::string_view text);
+// A reply's text in a form that all its harmless echoes share: without thinking in tags, without a filler, and
+// without blank lines or white space at the ends of lines.
+[[nodiscard]] std::string spoken_words(const Message& reply, const ClientTable& clients);
 
 }  // namespace hearth::session

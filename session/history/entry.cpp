@@ -4,16 +4,17 @@
 
 namespace hearth::session {
 
-Entry::Entry(EntryRecord record, EntryRef above)
+Entry::Entry(EntryRecord record, EntryRef above, const ClientTable& clients)
     : EntryRecord(std::move(record)),
       above_(std::move(above)),
       head_(above_ ? above_->head_ : this),
-      keys_(kind == EntryKind::head || kind == EntryKind::update ? MessageKeys() : keys_of(message)),
       end_(begin() + static_cast<std::uint32_t>(tokens.size())),
-      anchor_count_((above_ ? above_->anchor_count_ : 0) + (keys_.is_anchor ? 1 : 0)) {
+      has_sampled_reply_(kind == EntryKind::reply || (above_ && above_->has_sampled_reply_)) {
   if (above_) {
     instructions = instructions ? instructions : above_->instructions;
     tools = tools ? tools : above_->tools;
+    keys_ = is_message() ? keys_of(message, *instructions, &above_->keys_, clients) : MessageKeys();
+    key_count_ = above_->key_count_ + (keys_.is_key ? 1 : 0);
   }
 }
 
@@ -32,6 +33,12 @@ std::vector<const Entry*> Entry::branch() const {
     entries.push_back(entry);
   }
   std::ranges::reverse(entries);
+  return entries;
+}
+
+std::vector<const Entry*> Entry::key_entries() const {
+  std::vector<const Entry*> entries = branch();
+  std::erase_if(entries, [](const Entry* entry) { return !entry->keys_.is_key; });
   return entries;
 }
 

@@ -15,7 +15,7 @@ using EntryRef = std::shared_ptr<const Entry>;
 class Entry : public EntryRecord, public std::enable_shared_from_this<Entry> {
  public:
   // Null instructions and tools are taken from `above`, which is null for a head.
-  Entry(EntryRecord record, EntryRef above);
+  Entry(EntryRecord record, EntryRef above, const ClientTable& clients);
   ~Entry();
   Entry(const Entry&) = delete;
   Entry& operator=(const Entry&) = delete;
@@ -25,11 +25,16 @@ class Entry : public EntryRecord, public std::enable_shared_from_this<Entry> {
   [[nodiscard]] std::uint32_t begin() const { return above_ ? above_->end() : 0; }
   [[nodiscard]] std::uint32_t end() const { return end_; }
   [[nodiscard]] const MessageKeys& keys() const { return keys_; }
-  // In the branch up to and with this entry.
-  [[nodiscard]] std::uint32_t anchor_count() const { return anchor_count_; }
+  // The number of key messages in the branch up to and with this entry.
+  [[nodiscard]] std::uint32_t key_count() const { return key_count_; }
+  // Whether the branch up to and with this entry holds a reply that hearth sampled.
+  [[nodiscard]] bool has_sampled_reply() const { return has_sampled_reply_; }
+  [[nodiscard]] bool is_message() const { return kind == EntryKind::message || kind == EntryKind::reply; }
 
   // From the head down to this entry.
   [[nodiscard]] std::vector<const Entry*> branch() const;
+  // Only the key messages among those.
+  [[nodiscard]] std::vector<const Entry*> key_entries() const;
   [[nodiscard]] Tokens branch_tokens() const;
   [[nodiscard]] const Entry& head() const { return *head_; }
   [[nodiscard]] bool descends_from(const Entry& other) const;
@@ -43,7 +48,8 @@ class Entry : public EntryRecord, public std::enable_shared_from_this<Entry> {
   const Entry* head_;
   MessageKeys keys_;
   std::uint32_t end_;
-  std::uint32_t anchor_count_;
+  std::uint32_t key_count_ = 0;
+  bool has_sampled_reply_;
   mutable std::atomic<std::uint32_t> paid_tokens_ = 0;
 };
 

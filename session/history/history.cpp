@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/log.h"
+
 namespace hearth::session {
 namespace {
 
@@ -9,36 +11,90 @@ namespace {
 constexpr std::uint64_t warm_tokens = 2'000'000;
 constexpr std::size_t warm_branches = 256;
 
-// The index rows of the entries of `branch` from `first` on.
-std::vector<NewEntry> index_entries(std::string_view tenant, const std::vector<const Entry*>& branch,
-                                    std::size_t first) {
-  std::vector<NewEntry> indexed;
-  Hash path = root_path(tenant);
+// Raise this when a release changes how messages are keyed or what an update may leave in the context.
+constexpr std::string_view rules_version = "2";
+
+// The keys that an entry passes on to its children.
+struct IndexState {
+  Path path;
   Hash instructions_key;
-  const MessageKeys* anchor_before = nullptr;
+  const MessageKeys* last_key = nullptr;
+};
+
+// Advances `state` past the entry. The messages of a first request may be examples that many conversations share, so
+// only the last of them gets a path and none gets a fingerprint: an example alone never leads to a session.
+IndexRow index_entry(std::string_view tenant, const Entry& entry, IndexState& state) {
+  IndexRow row{.entry = entry.id, .instructions_key = state.instructions_key};
+  if (!entry.keys().is_key) {
+    return row;
+  }
+  state.path = extend_path(state.path, entry.keys());
+  if (entry.has_sampled_reply() || entry.key_count() >= entry.first_request_keys) {
+    row.path = state.path;
+  }
+  if (state.last_key != nullptr && (entry.has_sampled_reply() || entry.key_count() > entry.first_request_keys)) {
+    row.fingerprint = fingerprint(tenant, entry.message, entry.keys(), *state.last_key);
+  }
+  state.last_key = &entry.keys();
+  return row;
+}
+
+bool changes_instructions(const Entry& entry) {
+  return entry.above() == nullptr || entry.instructions != entry.above()->instructions;
+}
+
+// The entries of `branch` from `first` on, as the store takes them.
+std::vector<NewEntry> new_entries(std::string_view tenant, const std::vector<const Entry*>& branch, std::size_t first) {
+  std::vector<NewEntry> entries;
+  IndexState state{root_path(tenant)};
   for (std::size_t i = 0; i < branch.size(); ++i) {
     const Entry& entry = *branch[i];
-    NewEntry row{.record = &entry,
-                 .changes_instructions = i == 0 || entry.instructions != entry.above()->instructions,
-                 .changes_tools = i == 0 || entry.tools != entry.above()->tools};
-    if (i == first || (i > first && row.changes_instructions)) {
-      instructions_key = hash_text(*entry.instructions);
+    if (i == first || (i > first && changes_instructions(entry))) {
+      state.instructions_key = hash_text(*entry.instructions);
     }
-    if (entry.keys().is_anchor) {
-      path = chain(path, entry.keys().loose);
-      row.path = path;
-    }
+    const IndexRow row = index_entry(tenant, entry, state);
     if (i >= first) {
-      row.instructions_key = instructions_key;
-      row.fingerprint = fingerprint(tenant, entry.message, entry.keys(), anchor_before);
-      indexed.push_back(row);
+      entries.push_back({&entry, changes_instructions(entry), i == 0 || entry.tools != entry.above()->tools, row});
     }
-    anchor_before = entry.keys().is_anchor ? &entry.keys() : anchor_before;
   }
-  return indexed;
+  return entries;
+}
+
+std::vector<IndexRow> index_session(History& history, const SessionRecord& session) {
+  std::vector<IndexRow> rows;
+  std::unordered_map<Hash, std::pair<EntryRef, IndexState>, HashHasher> indexed;
+  for (const Hash& id : history.store().entries_of(session.id)) {
+    if (const EntryRef entry = history.find(id)) {
+      const auto parent = indexed.find(entry->parent);
+      IndexState state = parent != indexed.end() ? parent->second.second : IndexState{root_path(session.tenant)};
+      state.instructions_key = changes_instructions(*entry) ? hash_text(*entry->instructions) : state.instructions_key;
+      rows.push_back(index_entry(session.tenant, *entry, state));
+      indexed.emplace(id, std::pair(entry, state));
+    }
+  }
+  return rows;
 }
 
 }  // namespace
+
+History::History(Store& store, ClientTable clients)
+    : store_(store), clients_(std::move(clients)), rules_(chain(clients_.key_digest(), rules_version)) {}
+
+Status History::refresh_index() {
+  if (store_.index_rules() == rules_) {
+    return {};
+  }
+  HEARTH_ASSIGN(const std::vector<SessionRecord> sessions, store_.sessions_unused_since(Time::max()));
+  if (!sessions.empty()) {
+    log::info("indexing {} stored sessions again, because what hearth knows about clients has changed", sessions.size());
+    // Until the last session is done, the index fits no rules at all.
+    HEARTH_TRY(store_.set_index_rules(Hash()));
+  }
+  for (const SessionRecord& session : sessions) {
+    HEARTH_TRY(store_.rewrite_index(index_session(*this, session)));
+  }
+  return store_.set_index_rules(rules_);
+}
 
 EntryRef History::find_in_memory(const Hash& id) {
   const std::scoped_lock lock(mutex_);
@@ -75,13 +131,13 @@ EntryRef History::find(const Hash& id) {
     missing.push_back(std::move(*stored));
   }
   for (; !missing.empty(); missing.pop_back()) {
-    entry = remember(std::make_shared<const Entry>(std::move(missing.back().record), entry));
+    entry = remember(std::make_shared<const Entry>(std::move(missing.back().record), entry, clients_));
     entry->note_paid(missing.back().paid_tokens);
   }
   return entry;
 }
 
-std::deque<std::shared_ptr<const HeadSample>> History::head_samples(const std::string& tenant) {
+HeadSamples History::head_samples(const std::string& tenant) {
   const std::scoped_lock lock(mutex_);
   const auto [samples, is_new] = head_samples_.try_emplace(tenant);
   if (is_new) {
@@ -123,7 +179,7 @@ Status History::save(Commit commit, const EntryRef& tip, std::uint32_t paid_toke
   while (first_new > 0 && !find_in_memory(branch[first_new - 1]->id)) {
     --first_new;
   }
-  commit.entries = index_entries(commit.session.tenant, branch, first_new);
+  commit.entries = new_entries(commit.session.tenant, branch, first_new);
   std::vector<const Entry*> newly_paid;
   for (const Entry* entry : branch) {
     if (entry->paid_tokens() < std::min(paid_tokens, entry->end())) {

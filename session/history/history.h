@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "session/history/entry.h"
+#include "session/instructions/head_layout.h"
 #include "session/store/store.h"
 
 namespace hearth::session {
@@ -13,13 +14,20 @@ namespace hearth::session {
 // The sessions' trees: in the store, with the branches used last kept in memory. Thread-safe.
 class History {
  public:
-  explicit History(Store& store) : store_(store) {}
+  explicit History(Store& store, ClientTable clients = ClientTable());
 
   [[nodiscard]] const Store& store() const { return store_; }
+  [[nodiscard]] const ClientTable& clients() const { return clients_; }
+  // Names this release's way of reading messages together with the table's. Entries record it.
+  [[nodiscard]] const Hash& rules() const { return rules_; }
+  // Indexes all stored sessions again if they were indexed under other rules, as after an upgrade or a change to the
+  // table. If it is interrupted, nothing is lost and the next call starts again.
+  Status refresh_index();
+
   // Null unless the entry and all above it are stored.
   [[nodiscard]] EntryRef find(const Hash& id);
   // Oldest first.
-  [[nodiscard]] std::deque<std::shared_ptr<const HeadSample>> head_samples(const std::string& tenant);
+  [[nodiscard]] HeadSamples head_samples(const std::string& tenant);
 
   // Stores `commit` together with the entries of `tip`'s branch that are not stored yet, and notes that the first
   // `paid_tokens` of the branch have been computed.
@@ -35,11 +43,13 @@ class History {
   void keep_warm(const EntryRef& tip);
 
   Store& store_;
+  ClientTable clients_;
+  Hash rules_;
   std::mutex mutex_;
   std::unordered_map<Hash, std::weak_ptr<const Entry>, HashHasher> stored_;
   std::size_t sweep_at_ = 0;
   std::deque<EntryRef> warm_tips_;  // newest last
-  std::map<std::string, std::deque<std::shared_ptr<const HeadSample>>> head_samples_;
+  std::map<std::string, HeadSamples> head_samples_;
 };
 
 }  // namespace hearth::session

@@ -1,243 +1,228 @@
 #include "session/history/match.h"
 
 #include <algorithm>
-#include <ranges>
-#include <set>
-#include <tuple>
 
-#include "session/history/echo.h"
-#include "session/history/line_diff.h"
+#include "session/history/candidates.h"
+#include "session/history/distance.h"
+#include "session/instructions/line_diff.h"
 
 namespace hearth::session {
 namespace {
 
-// Bounds on the search, which keep it quick when very many conversations open alike.
-constexpr std::uint32_t candidates_at_one_depth = 8;
-constexpr std::size_t most_candidates = 32;
-// How far above the deepest match a branch that needs less repair is looked for.
-constexpr std::size_t spare_depth = 4;
-constexpr std::size_t fingerprints_tried = 16;
-
-constexpr double related_instructions = 0.5;
-constexpr double same_agent_instructions = 0.8;
-
-bool stands_for(const Entry& entry, const Message& message, const MessageKeys& keys) {
-  if (entry.keys().exact == keys.exact) {
-    return true;
+// Step 2 of the overview in match.h.
+void drop_the_outweighed(std::vector<Candidate>& candidates) {
+  const std::vector<Candidate> all = candidates;
+  std::erase_if(candidates, [&](const Candidate& one) {
+    return std::ranges::any_of(all, [&](const Candidate& other) {
+      // A side request's branch may be ahead of the agent's own in the same session, and that one is still wanted.
+      const bool is_rival = other.is_same_agent || !one.is_same_agent || one.tip->session != other.tip->session;
+      return is_rival && one.is_clearly_behind(other);
+    });
+  });
+  if (std::ranges::any_of(candidates, &Candidate::is_same_agent)) {
+    std::erase_if(candidates, [](const Candidate& one) { return !one.is_same_agent; });
   }
-  if (entry.keys().loose != keys.loose) {
-    return false;
-  }
-  if (message.role == Role::assistant) {
-    return compare_reply(entry.message, message) != Echo::changed;
-  }
-  return message.role == Role::user || compare_result(entry.message, message) != Echo::changed;
-}
-
-std::size_t size_of(const Message& message) {
-  std::size_t bytes = message.text.size() + 1;
-  for (const ToolCall& call : message.calls) {
-    bytes += call.arguments.size() + call.name.size();
-  }
-  return bytes;
-}
-
-// Roughly the bytes of the update that `changes` calls for.
-std::size_t size_of(const Changes& changes, const Entry& base, const Outline& request) {
-  std::size_t bytes = changes.tools.removed.size() + changes.amendments.size();
-  if (changes.instructions) {
-    const std::string& wanted = request.conversation.instructions;
-    const auto longer = static_cast<double>(std::max(wanted.size(), base.instructions->size()));
-    bytes += 1 + static_cast<std::size_t>((1 - similarity(*base.instructions, wanted)) * longer);
-  }
-  for (const auto* list : {&changes.tools.added, &changes.tools.reworded}) {
-    for (const tools::ToolRef& tool : *list) {
-      bytes += tool->description.size() + tool->parameters.size();
-    }
-  }
-  for (const BlockChange& change : changes.blocks) {
-    bytes += change.after.size();
-  }
-  return bytes;
 }
 
 class Matcher {
  public:
-  Matcher(History& history, const Outline& request, const Identity& identity)
-      : history_(history), request_(request), identity_(identity) {}
+  Matcher(History& history, const IndexedConversation& request, const Identity& identity)
+      : history_(history), request_(request), identity_(identity) {
+    match_.first_request_keys = static_cast<std::uint32_t>(request.key_count());
+  }
 
   Match run() {
-    if (identity_.known_entry) {
-      consider(history_.find(*identity_.known_entry), true);
-    }
+    follow_the_minted_id();
     if (!identity_.session.empty()) {
-      return std::move(best_);
+      return std::move(match_);
     }
-    search_paths();
-    look_for_an_edited_past();
-    if (!best_.session) {
+    if (!match_.session) {
+      Candidates candidates = collect_candidates(history_, request_, identity_.hint);
+      choose(candidates);
+      if (!match_.session || match_.doubt == doubt::no_evidence) {
+ follow_a_fingerprint(candidates.seen);
+}
       follow_the_hint();
     }
     // A rewind or a changed reply departs from the session's latest branch.
-    if (best_.session && best_.previous) {
-      const EntryRef tip = history_.find(best_.session->tip);
-      best_.previous = tip && tip->descends_from(*best_.previous) ? tip : best_.previous;
+    if (const EntryRef tip = match_.session ? history_.find(match_.session->tip) : nullptr;
+        tip && tip->descends_from(*match_.previous)) {
+      match_.previous = tip;
     }
-    return std::move(best_);
+    return std::move(match_);
   }
 
  private:
-  // Lower is better: unproven, the bytes to append for the past, the anchors left over.
-  using Rank = std::tuple<bool, std::size_t, std::size_t>;
-
-  [[nodiscard]] bool is_stored(std::size_t depth) const {
-    return !history_.store().entries_at(request_.paths[depth], std::nullopt, 1).empty();
-  }
-
-  void search_paths() {
-    // Whatever is stored has all its ancestors stored, so the stored depths form a prefix.
-    const auto depths = std::views::iota(std::size_t{1}, request_.paths.size());
-    const auto deepest = static_cast<std::size_t>(
-        std::ranges::partition_point(depths, [&](std::size_t depth) { return is_stored(depth); }) - depths.begin());
-    // Branches under the request's own instructions go first, so that strangers cannot crowd them out.
-    search_upwards(deepest, request_.instructions_key);
-    search_upwards(deepest, std::nullopt);
-  }
-
-  void search_upwards(std::size_t deepest, const std::optional<Hash>& instructions_key) {
-    considered_ = 0;
-    for (std::size_t depth = deepest; depth > 0 && considered_ < most_candidates; --depth) {
-      const std::size_t reached = best_.anchors.size();
-      const bool needs_repair = !best_.base || !best_.changes.empty();
-      const bool far_above = depth + spare_depth < std::min(reached, request_.answered);
-      if (best_.session && depth <= reached && (!needs_repair || far_above)) {
-        return;
-      }
-      for (const Hash& id :
-           history_.store().entries_at(request_.paths[depth], instructions_key, candidates_at_one_depth)) {
-        if (!seen_.contains(id)) {
-          consider(history_.find(id), false);
-        }
-      }
-    }
-  }
-
-  // A shared reply with all that led to it. One that hearth never sampled may be a canned example, though, and then
-  // the instructions must be akin as well.
-  [[nodiscard]] bool is_proof(const std::vector<EntryRef>& anchors) const {
-    const auto is_reply = [](const EntryRef& entry) { return entry->message.role == Role::assistant; };
-    const auto is_sampled = [](const EntryRef& entry) { return entry->kind == EntryKind::reply; };
-    if (std::ranges::none_of(anchors, is_reply)) {
+  // False if the entry's session is gone, or the client has given it another id.
+  bool join_session_of(const EntryRef& entry) {
+    auto session = history_.store().session(request_.tenant, entry->session);
+    if (!session.ok() || (!identity_.hint.empty() && !session->hint.empty() && session->hint != identity_.hint)) {
       return false;
     }
-    const std::string& held = *anchors.back()->instructions;
-    return held.empty() || std::ranges::any_of(anchors, is_sampled) ||
-           similarity(held, request_.conversation.instructions) >= related_instructions;
-  }
-
-  // Without proof, a request still belongs to a session that began with the very same head, or that has its hint.
-  [[nodiscard]] bool begins_alike(const Entry& head, const SessionRecord& session) const {
-    if (!identity_.hint.empty() && !session.hint.empty()) {
-      return identity_.hint == session.hint;
-    }
-    return *head.instructions == request_.conversation.instructions &&
-           head.tools->identity() == initial_tools(request_.conversation).identity();
-  }
-
-  void consider(const EntryRef& candidate, bool minted) {
-    if (!candidate) {
-      return;
-    }
-    ++considered_;
-    Match match{.previous = candidate};
-    for (const Entry* entry : candidate->branch()) {
-      const std::size_t index = match.anchors.size();
-      if (!entry->keys().is_anchor) {
-        continue;
-      }
-      if (index == request_.anchors.size() ||
-          !stands_for(*entry, request_.anchor(index), request_.anchor_keys(index))) {
-        break;
-      }
-      match.anchors.push_back(entry->shared_from_this());
-    }
-    // The entries above this one can do no better than it does.
-    for (const Entry* entry = candidate.get();
-         entry != nullptr && entry->anchor_count() + spare_depth >= match.anchors.size(); entry = entry->above()) {
-      seen_.insert(entry->id);
-    }
-
-    std::size_t cost = 0;
-    const std::size_t kept = std::min(match.anchors.size(), request_.answered);
-    if (kept > 0 && (minted || is_proof(match.anchors))) {
-      match.base = match.anchors[kept - 1];
-      match.changes = find_changes(*match.base, request_);
-      cost = size_of(match.changes, *match.base, request_);
-    }
-    // Words that nobody has answered yet say nothing of whose conversation it is, so they only break ties.
-    for (std::size_t index = kept; index < request_.answered; ++index) {
-      cost += size_of(request_.anchor(index));
-    }
-    const bool proven = match.base != nullptr;
-    const Rank rank{!proven, cost, request_.anchors.size() - match.anchors.size()};
-    if (best_.session && rank >= best_rank_) {
-      return;
-    }
-    if (adopt_session(match, *candidate) && (proven || minted || begins_alike(candidate->head(), *match.session))) {
-      best_ = std::move(match);
-      best_rank_ = rank;
-    }
-  }
-
-  bool adopt_session(Match& match, const Entry& entry) const {
-    auto session = history_.store().session(request_.tenant, entry.session);
-    if (!session.ok()) {
-      return false;
-    }
-    match.session = *std::move(session);
+    match_.session = *std::move(session);
+    match_.previous = entry;
+    match_.doubt = doubt::no_evidence;
     return true;
   }
 
-  // Later messages that are known give the session away, for diagnosis only: nothing is repaired on this evidence.
-  void look_for_an_edited_past() {
-    const std::size_t count = request_.anchors.size();
-    const std::size_t first =
-        std::max({best_.anchors.size(), count - std::min(count, fingerprints_tried), std::size_t{1}});
-    for (std::size_t index = count; index-- > first;) {
-      const auto mark = fingerprint(request_.tenant, request_.anchor(index), request_.anchor_keys(index),
-                                    &request_.anchor_keys(index - 1));
-      const auto id = mark ? history_.store().entry_with_fingerprint(*mark) : std::nullopt;
-      const EntryRef entry = id ? history_.find(*id) : nullptr;
-      if (entry && (best_.session ? best_.session->id == entry->session : adopt_session(best_, *entry))) {
-        best_.previous = entry;
+  // Step 4.
+  void take(Candidate& candidate) {
+    if (!join_session_of(candidate.tip)) {
+      return;
+    }
+    if (!candidate.is_same_agent) {
+      match_.doubt = doubt::another_agent;
+    } else if (candidate.has_evidence) {
+      match_.base = candidate.key_entries[candidate.kept - 1];
+      match_.doubt = "";
+    }
+    // A request that brings several replies which hearth never saw may be another conversation with more examples.
+    std::size_t unseen_replies = 0;
+    for (std::size_t index = candidate.key_entries.size(); index < request_.answered; ++index) {
+      unseen_replies += request_.key_message(index).role == Role::assistant ? 1 : 0;
+    }
+    if (!candidate.key_entries.empty() && (candidate.has_evidence || unseen_replies <= 1)) {
+      match_.first_request_keys = std::min(match_.first_request_keys, candidate.key_entries.back()->first_request_keys);
+    }
+    match_.key_entries = std::move(candidate.key_entries);
+  }
+
+  void follow_the_minted_id() {
+    if (const EntryRef entry = identity_.known_entry ? history_.find(*identity_.known_entry) : nullptr) {
+      Candidate candidate = compare_branch(entry, request_, history_.clients());
+      candidate.has_evidence = candidate.kept > 0;
+      take(candidate);
+    }
+  }
+
+  // Whether all that the request shares with the candidate could be said in many conversations, as "hi" is.
+  [[nodiscard]] bool shares_little(const Candidate& candidate) const {
+    std::size_t bytes = candidate.sampled_after(0);
+    const std::size_t opening = candidate.key_entries.back()->first_request_keys;
+    for (std::size_t index = opening > candidate.kept ? 0 : opening - 1; index < candidate.kept; ++index) {
+      const Entry& entry = *candidate.key_entries[index];
+      bytes += entry.kind == EntryKind::reply ? 0 : entry.message.text.size();
+    }
+    const auto session = bytes < distinctive_bytes ? history_.store().session(request_.tenant, candidate.tip->session)
+                                                   : Error();
+    return bytes < distinctive_bytes && (identity_.hint.empty() || !session.ok() || session->hint.empty());
+  }
+
+  // Step 3.
+  void choose(Candidates& candidates) {
+    std::vector<Candidate>& found = candidates.found;
+    // A request with no reply past a candidate's first request is a first request itself, and so a retry at best.
+    std::erase_if(found, [&](const Candidate& one) { return !goes_on_from(one) && !is_retry_of(one); });
+    drop_the_outweighed(found);
+    if (found.empty()) {
+      return;
+    }
+    const bool is_weak = candidates.is_incomplete || shares_little(found.front());
+    if (found.size() == 1 && !is_weak) {
+      take(found.front());
+      return;
+    }
+    const DistanceMeter meter(request_, history_.clients());
+    // Thinking can only tell rivals apart: by itself it came from the same words that the request has.
+    const std::size_t shared = found.size() > 1 ? found.back().kept : 0;
+    std::vector<Distance> distances;
+    distances.reserve(found.size());
+    for (const Candidate& one : found) {
+      distances.push_back(meter.to(*one.key_entries[std::max(one.kept, std::size_t{1}) - 1], shared));
+    }
+    const auto size_of = [](const Distance& one) { return std::pair(one.missing.size(), one.foreign.size()); };
+    const auto closest = std::ranges::min_element(distances, {}, size_of);
+    const auto is_farther = [&](const Distance& other) { return closest->is_clearly_closer_than(other); };
+    // A branch with no foreign text is safe to go on from, whoever it belongs to.
+    const bool beats_rivals = found.size() > 1 && !candidates.is_incomplete && std::ranges::all_of(distances, is_farther);
+    const auto is_in_first_session = [&](const Candidate& one) { return one.tip->session == found[0].tip->session; };
+    if (closest->foreign.empty() || beats_rivals) {
+      take(found[static_cast<std::size_t>(closest - distances.begin())]);
+    } else if (!is_weak && std::ranges::all_of(found, is_in_first_session) ) {
+      take_what_all_share(found);
+    }
+  }
+
+  // Branches of one session that cannot be told apart are all safe up to where they part.
+  void take_what_all_share(const std::vector<Candidate>& found) {
+    std::span<const EntryRef> shared = found.front().key_entries;
+    for (const Candidate& one : found) {
+      const auto parting = std::ranges::mismatch(shared, one.key_entries, [](const EntryRef& left, const EntryRef& right) { return left->id == right->id; });
+      shared = {shared.begin(), parting.in1};
+    }
+    if (!shared.empty()) {
+      Candidate common = compare_branch(shared.back(), request_, history_.clients());
+      take(common);
+    } else if (join_session_of(found.front().tip)) {
+      match_.doubt = doubt::several_fit;
+    }
+  }
+
+  [[nodiscard]] bool goes_on_from(const Candidate& candidate) const {
+    return candidate.has_evidence || request_.answered > candidate.key_entries.back()->first_request_keys;
+  }
+
+  [[nodiscard]] bool is_retry_of(const Candidate& candidate) const {
+    const Entry& head = candidate.tip->head();
+    const auto is_as_sent = [&](const EntryRef& entry) {
+      return entry->keys().exact == request_.key_message_keys(entry->key_count() - 1).exact;
+    };
+    return *head.instructions == request_.conversation.instructions &&
+           head.tools->identity() == initial_tools(request_.conversation).identity() &&
+           std::ranges::all_of(candidate.key_entries, is_as_sent);
+  }
+
+  // After an edit near the top, a later message gives the session away if no other session has it.
+  void follow_a_fingerprint(const std::set<Hash>& already_weighed) {
+    constexpr std::size_t messages_tried = 16;
+    constexpr std::uint32_t entries_tried = 8;
+    const std::size_t first = std::max(request_.answered, messages_tried + 1) - messages_tried;
+    for (std::size_t index = request_.answered; index-- > first;) {
+      const Hash mark = fingerprint(request_.tenant, request_.key_message(index), request_.key_message_keys(index),
+                                    request_.key_message_keys(index - 1));
+      std::vector<EntryRef> entries;
+      for (const Hash& id : history_.store().entries_with_fingerprint(mark, entries_tried)) {
+        entries.push_back(history_.find(id));
+      }
+      const auto is_in_one_session = [&](const EntryRef& entry) {
+        return entry && entry->session == entries.front()->session && !was_rejected(*entry, already_weighed);
+      };
+      if (!entries.empty() && std::ranges::all_of(entries, is_in_one_session) && join_session_of(entries.front())) {
+        match_.key_entries = compare_branch(entries.front(), request_, history_.clients()).key_entries;
+        if (!is_same_agent(*entries.front()->instructions, request_.conversation.instructions)) {
+          match_.doubt = doubt::another_agent;
+        }
         return;
       }
     }
+  }
+
+  // An entry that was weighed and fitted had its chance in step 3.
+  [[nodiscard]] bool was_rejected(const Entry& entry, const std::set<Hash>& already_weighed) const {
+    return already_weighed.contains(entry.id) &&
+           compare_branch(entry.shared_from_this(), request_, history_.clients()).kept >= entry.key_count();
   }
 
   // After a compaction only the client's id and the head are left. A side request has the id but another head.
   void follow_the_hint() {
-    auto session =
-        identity_.hint.empty() ? std::nullopt : history_.store().session_with_hint(request_.tenant, identity_.hint);
+    const auto session = match_.session || identity_.hint.empty()
+                             ? std::nullopt
+                             : history_.store().session_with_hint(request_.tenant, identity_.hint);
     const EntryRef tip = session ? history_.find(session->tip) : nullptr;
-    if (tip && similarity(*tip->instructions, request_.conversation.instructions) >= same_agent_instructions) {
-      best_.session = std::move(session);
-      best_.previous = tip;
+    if (tip && is_same_agent(*tip->instructions, request_.conversation.instructions) && join_session_of(tip)) {
+      match_.key_entries = compare_branch(tip, request_, history_.clients()).key_entries;
     }
   }
 
   History& history_;
-  const Outline& request_;
+  const IndexedConversation& request_;
   const Identity& identity_;
-  Match best_;
-  Rank best_rank_;
-  std::size_t considered_ = 0;
-  std::set<Hash> seen_;
+  Match match_;
 };
 
 }  // namespace
 
-Match find_match(History& history, const Outline& request, const Identity& identity) {
+Match find_match(History& history, const IndexedConversation& request, const Identity& identity) {
   return Matcher(history, request, identity).run();
 }
 

@@ -1,14 +1,69 @@
 #include "session/history/message_keys.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "session/history/echo.h"
+#include "session/history/file_lists.h"
 #include "session/history/owned_text.h"
+#include "session/history/withdrawn_text.h"
 
 namespace hearth::session {
 namespace {
 
-Hash exact_key(const Message& message, const Hash& role) {
-  Hash key = chain(chain(chain(role, message.text), message.reasoning), message.call_id);
+Hash role_key(Role role) {
+  return hash_text(name_of(role));
+}
+
+void read_user_message(const Message& message, std::string_view instructions, const ClientTable& clients,
+                       MessageKeys& keys) {
+  keys.files = read_file_list(message.text, clients);
+  keys.is_file_list = !keys.files.empty();
+  if (keys.is_file_list) {
+    return;
+  }
+  const UserText parts = split_user_text(message.text, instructions, clients);
+  for (const std::string_view block : parts.blocks) {
+    keys.blocks.push_back({Role::user, std::string(block)});
+  }
+  keys.is_key = !parts.typed.empty() || parts.blocks.empty();
+  keys.content = keys.is_key ? chain(role_key(Role::user), parts.typed) : keys.exact;
+  keys.loose = {keys.content, keys.content};
+  if (const std::string_view header = first_line(parts.typed); clients.matches(Habit::result_headers, header)) {
+    keys.is_result = true;
+    keys.text_result = parts.typed.substr(header.size());
+    keys.loose.with_ids = keys.loose.without_ids = chain(role_key(Role::tool), header);
+  }
+}
+
+void read_reply(const Message& message, const MessageKeys* before, const ClientTable& clients, MessageKeys& keys) {
+  keys.is_file_list = before != nullptr && !before->files.empty() && message.calls.empty() &&
+                      clients.matches(Habit::acknowledgements, message.text);
+  keys.is_key = !keys.is_file_list;
+  keys.content = chain(role_key(Role::assistant), spoken_words(message, clients));
+  // Clients do much to the text beside a call, so a reply with calls is found by those alone.
+  const Hash opening = message.calls.empty() ? keys.content : role_key(Role::assistant);
+  keys.loose = {opening, opening};
+  for (const ToolCall& call : message.calls) {
+    keys.loose = {chain(keys.loose.with_ids, call.id), chain(keys.loose.without_ids, "call")};
+    keys.content = chain(keys.content, call.id);
+  }
+}
+
+void read_result(const Message& message, MessageKeys& keys) {
+  keys.is_key = true;
+  keys.is_result = true;
+  keys.loose = {chain(role_key(Role::tool), message.call_id), role_key(Role::tool)};
+  keys.content = chain(role_key(Role::tool), message.text);
+  for (const ToolLoad& load : message.loads) {
+    keys.content = chain(keys.content, load.name);
+  }
+}
+
+}  // namespace
+
+Hash exact_key(const Message& message) {
+  Hash key = chain(chain(chain(role_key(message.role), message.text), message.reasoning), message.call_id);
   for (const ToolCall& call : message.calls) {
     key = chain(chain(chain(key, call.id), call.name), call.arguments);
   }
@@ -21,54 +76,58 @@ Hash exact_key(const Message& message, const Hash& role) {
   return key;
 }
 
-}  // namespace
-
-MessageKeys keys_of(const Message& message) {
-  const Hash role = hash_text(name_of(message.role));
-  MessageKeys keys{.is_anchor = true, .exact = exact_key(message, role)};
+MessageKeys keys_of(const Message& message, std::string_view instructions, const MessageKeys* before,
+                    const ClientTable& clients) {
+  MessageKeys keys{.exact = exact_key(message)};
   keys.content = keys.exact;
-  if (message.role == Role::system) {
-    keys.is_anchor = false;
-    if (!trim(message.text).empty()) {
-      keys.blocks.push_back({Role::system, std::string(trim(message.text))});
-    }
-  } else if (message.role == Role::user) {
-    const UserText parts = split_user_text(message.text);
-    for (const std::string_view block : parts.blocks) {
-      keys.blocks.push_back({Role::user, std::string(block)});
-    }
-    keys.is_anchor = !parts.typed.empty() || parts.blocks.empty();
-    keys.loose = chain(role, parts.typed);
-    keys.content = keys.is_anchor ? keys.loose : keys.exact;
+  if (message.role == Role::user) {
+    read_user_message(message, instructions, clients, keys);
   } else if (message.role == Role::assistant) {
-    keys.loose = chain(role, trim_reply(message.text));
-    for (const ToolCall& call : message.calls) {
-      keys.loose = chain(keys.loose, call.id);
-    }
-    keys.content = keys.loose;
-  } else {
-    keys.loose = chain(role, message.call_id);
+    read_reply(message, before, clients, keys);
+  } else if (message.role == Role::tool) {
+    read_result(message, keys);
+  } else if (!trim(message.text).empty()) {
+    keys.blocks.push_back({Role::system, std::string(trim(message.text))});
   }
   return keys;
 }
 
-Hash root_path(std::string_view tenant) {
-  return chain(hash_text("path"), tenant);
+bool stands_for(const Message& held, const MessageKeys& held_keys, const Message& sent, const MessageKeys& sent_keys,
+                const ClientTable& clients) {
+  if (held_keys.exact == sent_keys.exact) {
+    return true;
+  }
+  if (held.role != sent.role || held_keys.loose.without_ids != sent_keys.loose.without_ids) {
+    return false;
+  }
+  if (sent.role == Role::assistant) {
+    return compare_reply(held, sent, clients) != Echo::changed;
+  }
+  if (held_keys.content == sent_keys.content) {
+    return true;
+  }
+  return sent.role == Role::tool ? sent.loads.empty() && is_pruned(held.text, sent.text, clients)
+                                 : is_pruned(held_keys.text_result, sent_keys.text_result, clients);
 }
 
-std::optional<Hash> fingerprint(std::string_view tenant, const Message& message, const MessageKeys& keys,
-                                const MessageKeys* anchor_before) {
-  constexpr std::size_t distinctive_bytes = 64;
+Path root_path(std::string_view tenant) {
+  const Hash root = chain(hash_text("path"), tenant);
+  return {root, root};
+}
+
+Path extend_path(const Path& path, const MessageKeys& keys) {
+  return {chain(path.with_ids, keys.loose.with_ids), chain(path.without_ids, keys.loose.without_ids)};
+}
+
+Hash fingerprint(std::string_view tenant, const Message& message, const MessageKeys& keys,
+                 const MessageKeys& key_before) {
+  constexpr std::size_t distinctive_text = 64;
   constexpr std::size_t distinctive_id = 16;
-  if (!keys.is_anchor || anchor_before == nullptr) {
-    return std::nullopt;
-  }
   const Hash own = chain(hash_text(tenant), keys.content);
-  if (message.role == Role::assistant) {
-    const bool unique_call = !message.calls.empty() && message.calls.front().id.size() >= distinctive_id;
-    return unique_call || trim_reply(message.text).size() >= distinctive_bytes ? std::optional(own) : std::nullopt;
-  }
-  return message.text.size() >= distinctive_id ? std::optional(chain(own, anchor_before->loose)) : std::nullopt;
+  const bool has_unique_call = !message.calls.empty() && message.calls.front().id.size() >= distinctive_id;
+  const bool is_distinctive =
+      message.role == Role::assistant && (has_unique_call || trim(message.text).size() >= distinctive_text);
+  return is_distinctive ? own : chain(own, key_before.loose.with_ids);
 }
 
 }  // namespace hearth::session

@@ -3,18 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 
 #include "base/text.h"
+#include "session/instructions/structure.h"
 
 namespace hearth::session {
 namespace {
-
-// Other tags may wrap the user's own words (<task>, <user_query>), and a change to those must be obeyed.
-bool is_owned_tag(std::string_view name) {
-  return name.ends_with("reminder") || name.starts_with("ide_") || is_environment_tag(name);
-}
 
 void add_typed(std::string& typed, std::string_view piece) {
   piece = trim(piece);
@@ -24,51 +18,93 @@ void add_typed(std::string& typed, std::string_view piece) {
   }
 }
 
-}  // namespace
-
-bool is_environment_tag(std::string_view name) {
-  constexpr std::array<std::string_view, 6> names{"env",        "cwd",          "user_info",
-                                                  "git_status", "current_date", "system_info"};
-  return name.starts_with("environment") || std::ranges::find(names, name) != names.end();
+// The last paragraphs of `text`, short of its first, that repeat the last lines of `instructions`.
+std::string_view repeated_instructions(std::string_view text, std::string_view instructions) {
+  constexpr std::size_t shortest = 16;
+  instructions = trim(instructions);
+  const auto common = static_cast<std::size_t>(
+      std::mismatch(text.rbegin(), text.rend(), instructions.rbegin(), instructions.rend()).first - text.rbegin());
+  for (std::size_t size = common; size >= shortest; --size) {
+    const std::string_view own_words = text.substr(0, text.size() - size);
+    const bool begins_line = size == instructions.size() || instructions[instructions.size() - size - 1] == '\n';
+    if (own_words.ends_with("\n\n") && begins_line) {
+      return text.substr(own_words.size());
+    }
+  }
+  return {};
 }
 
-std::string_view opening_tag(std::string_view text) {
-  if (text.size() < 3 || text[0] != '<' || std::isalpha(static_cast<unsigned char>(text[1])) == 0) {
+// The user's words, if the block only wraps them.
+std::string_view wrapped_words(std::string_view block, const ClientTable& clients) {
+  std::string_view words = inside_tags(block);
+  if (!clients.matches(Habit::wrapper_openings, first_line(words))) {
     return {};
   }
-  const auto in_name = [](char letter) {
-    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_' || letter == '-';
-  };
-  std::size_t end = 1;
-  while (end < text.size() && in_name(text[end])) {
-    ++end;
-  }
-  return end < text.size() && (text[end] == '>' || text[end] == ' ') ? text.substr(1, end - 1) : std::string_view();
+  words = trim(words.substr(first_line(words).size()));
+  const std::size_t last_break = words.rfind('\n');
+  const bool has_closing =
+      last_break != std::string_view::npos && clients.matches(Habit::wrapper_closings, words.substr(last_break));
+  return has_closing ? words.substr(0, last_break) : words;
 }
 
-UserText split_user_text(std::string_view text) {
-  // Each search for a closing tag that is not there reads to the end of the text.
+// Whether the text leaves a code fence open.
+bool opens_fence(std::string_view text) {
+  bool is_open = false;
+  for (std::size_t at = text.find("```"); at != std::string_view::npos; at = text.find("```", text.find('\n', at))) {
+    is_open = is_open != (at == 0 || text[at - 1] == '\n');
+  }
+  return is_open;
+}
+
+}  // namespace
+
+std::string_view inside_tags(std::string_view block) {
+  const std::size_t begin = block.find('>');
+  const std::size_t end = block.rfind("</");
+  if (opening_tag(block).empty() || end == std::string_view::npos || begin >= end) {
+    return block;
+  }
+  return trim(block.substr(begin + 1, end - begin - 1));
+}
+
+UserText split_user_text(std::string_view text, std::string_view instructions, const ClientTable& clients) {
+  text = trim(text);
+  const std::string_view reminder = repeated_instructions(text, instructions);
+  text = trim(text.substr(0, text.size() - reminder.size()));
+
+  // Each tag that turns out not to open a block costs a pass over the text.
   int failures_left = 16;
   UserText parts;
   std::size_t typed_from = 0;
   for (std::size_t at = text.find('<'); at != std::string_view::npos && failures_left > 0;
        at = text.find('<', at + 1)) {
     const std::string_view name = opening_tag(text.substr(at));
-    if (!is_owned_tag(name)) {
+    if (!clients.matches(Habit::owned_tags, name) && !clients.matches(Habit::environment_tags, name)) {
       continue;
     }
     const std::string closing = fmt::format("</{}>", name);
     const std::size_t close = text.find(closing, at);
-    if (close == std::string_view::npos) {
+    const std::size_t end = close == std::string_view::npos ? close : close + closing.size();
+    const std::string_view before = text.substr(typed_from, at - typed_from);
+    const bool stands_apart = trim(before).empty() || before.ends_with('\n') || end == text.size();
+    if (end == std::string_view::npos || !stands_apart || opens_fence(before)) {
       --failures_left;
       continue;
     }
-    add_typed(parts.typed, text.substr(typed_from, at - typed_from));
-    typed_from = close + closing.size();
-    parts.blocks.push_back(text.substr(at, typed_from - at));
-    at = typed_from - 1;
+    add_typed(parts.typed, before);
+    const std::string_view block = text.substr(at, end - at);
+    if (const std::string_view words = wrapped_words(block, clients); !words.empty()) {
+      add_typed(parts.typed, words);
+    } else {
+      parts.blocks.push_back(block);
+    }
+    typed_from = end;
+    at = end - 1;
   }
   add_typed(parts.typed, text.substr(typed_from));
+  if (!reminder.empty()) {
+    parts.blocks.push_back(reminder);
+  }
   return parts;
 }
 

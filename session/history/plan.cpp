@@ -3,217 +3,173 @@
 #include <algorithm>
 
 #include "base/random_id.h"
-#include "session/history/branch_builder.h"
+#include "base/text.h"
 #include "session/history/echo.h"
 #include "session/history/rebase.h"
+#include "session/history/renderer.h"
 
 namespace hearth::session {
 namespace {
 
-std::uint32_t paid_prefix(const Entry& tip) {
-  const Entry* entry = &tip;
-  while (entry->above() != nullptr && entry->paid_tokens() <= entry->begin()) {
-    entry = entry->above();
+constexpr std::string_view other_rules = "the session was last repaired under other rules";
+constexpr std::string_view provider_cannot = "the provider has no way to take such a change as an update";
+
+std::vector<std::string> kinds_of(const Changes& changes) {
+  const bool blocks = std::ranges::any_of(changes.slot_edits, [](const SlotEdit& one) { return !one.result_pruned; });
+  std::vector<std::string> kinds;
+  for (const auto& [kind, is_made] :
+       {std::pair("instructions", changes.instructions), std::pair("tools", !changes.tools.empty()),
+        std::pair("blocks", blocks), std::pair("files", !changes.files.empty()),
+        std::pair("cleared_results", changes.pruned_results)}) {
+    if (is_made) {
+      kinds.emplace_back(kind);
+    }
   }
-  return entry->paid_tokens();
+  return kinds;
 }
 
 class Planner {
  public:
-  Planner(History& history, const ChatModel& model, const Outline& request, const PlanOptions& options)
+  Planner(History& history, const ChatModel& model, const IndexedConversation& request, const PlanOptions& options)
       : history_(history),
         model_(model),
         request_(request),
-        messages_(request.conversation.messages),
-        options_(options) {}
+        options_(options),
+        renderer_(history, model, request, options, plan_) {}
 
   Plan run() {
     plan_.match = find_match(history_, request_, options_.identity);
-    const Match& match = plan_.match;
-    plan_.session = match.session ? match.session->id : options_.identity.session;
+    plan_.session = plan_.match.session ? plan_.match.session->id : options_.identity.session;
     if (plan_.session.empty()) {
       plan_.session = new_session_id();
     }
-    const Provider* provider = options_.provider;
-    if (options_.stability == Stability::append && match.base && match.base->dialect == model_.dialect &&
-        (provider == nullptr || provider->can_express(match.changes, *match.base))) {
-      extend(match.base, match.changes);
-      plan_.rebase_reason = provider != nullptr && provider->has_signed_thinking() ? "" : reason_to_rebase(budget());
-      if (plan_.rebase_reason.empty()) {
-        return std::move(plan_);
-      }
-    }
-    render_afresh();
+    static_cast<Rendering&>(plan_) = choose_base() ? repair_if_it_pays() : renderer_.afresh();
     return std::move(plan_);
   }
 
  private:
-  [[nodiscard]] std::string_view preamble() const {
-    return model_.format->preamble(options_.thinking, options_.effort);
+  [[nodiscard]] bool has_signed_thinking() const {
+    return options_.provider != nullptr && options_.provider->has_signed_thinking();
   }
 
-  void extend(const EntryRef& base, const Changes& changes) {
-    const std::size_t first = request_.messages_through(base->anchor_count());
-    mark_breakpoints_above(*base, first);
-    note_kept_reply(*base);
-    BranchBuilder branch(history_, model_, plan_.session, base, options_.provider);
-    const std::size_t update_place = place_for_update(first);
-    bool update_due = !changes.empty();
-    tools::ToolSet tools = update_due ? request_.tools_after(first) : tools::ToolSet();
-    for (std::size_t index = first; index <= messages_.size(); ++index) {
-      update_due = update_due && !branch.reuse_update(request_, tools, changes);
-      if (update_due && index == update_place) {
-        repair(branch, tools, changes);
-        update_due = false;
+  // An update refers to slots, which other rules number differently. The first release also moved single lines.
+  [[nodiscard]] bool was_made_under_other_rules(const Entry& base) const {
+    const Entry& head = base.head();
+    if (head.rules == Hash() && !model_.is_hosted &&
+        !contains(model_.tokenizer->decode(head.tokens), trim(*head.instructions))) {
+      return true;
+    }
+    return std::ranges::any_of(base.branch(), [&](const Entry* entry) {
+      return entry->kind == EntryKind::update && entry->rules != history_.rules();
+    });
+  }
+
+  // Finds the last entry up to which the branch can be kept faithfully. False if there is none.
+  bool choose_base() {
+    base_ = plan_.match.base;
+    const bool ends_with_files = !request_.keys.empty() && request_.keys.back().is_file_list;
+    if (options_.stability == Stability::exact || !base_ || base_->dialect != model_.dialect || ends_with_files) {
+      return false;
+    }
+    if (!has_signed_thinking() && was_made_under_other_rules(*base_)) {
+      plan_.obstacle = other_rules;
+      return false;
+    }
+    changes_ = find_changes(*base_, request_, history_.clients());
+    while (changes_.obstacle) {
+      plan_.obstacle = changes_.obstacle->reason;
+      if (changes_.obstacle->keys_before == 0) {
+        return false;
       }
-      if (index < messages_.size()) {
-        branch.add_message(messages_[index], request_.keys[index]);
-        mark_breakpoint(messages_[index].cache_mark, branch.tip()->end());
-        apply_tool_changes(messages_[index], tools);
-      }
+      base_ = plan_.match.key_entries[changes_.obstacle->keys_before - 1];
+      changes_ = find_changes(*base_, request_, history_.clients());
     }
-    open_reply(branch.tip());
+    if (options_.provider != nullptr &&
+        (changes_.pruned_result_has_new_id || !options_.provider->can_express(changes_, *base_))) {
+      plan_.obstacle = provider_cannot;
+      return false;
+    }
+    return true;
   }
 
-  void render_afresh() {
-    plan_.repairs = {};
-    plan_.breakpoints.clear();
-    BranchBuilder branch(history_, model_, plan_.session, nullptr, options_.provider);
-    branch.add_head(request_, options_.stability, preamble());
-    plan_.head_sample = branch.head_sample();
-    plan_.stable_head_end = options_.needs_checkpoints ? branch.stable_head_end() : 0;
-    mark_breakpoint(request_.conversation.head_mark, branch.tip()->end());
-    const std::vector<EntryRef>& twins = plan_.match.anchors;
-    for (std::size_t index = 0; index < messages_.size(); ++index) {
-      const std::size_t anchor = branch.tip()->anchor_count();
-      const bool has_twin = request_.keys[index].is_anchor && anchor < twins.size();
-      branch.add_message(messages_[index], request_.keys[index], has_twin ? twins[anchor].get() : nullptr);
-      mark_breakpoint(messages_[index].cache_mark, branch.tip()->end());
+  Rendering repair_if_it_pays() {
+    Rendering repaired = renderer_.after(base_, changes_);
+    // A plain append to a cached branch cannot cost more than a fresh render, so most turns are spared making one.
+    const bool has_new_update = repaired.repairs.to > 0;
+    std::optional<Rendering> fresh;
+    if (has_new_update || repaired.expected_cached < base_->begin()) {
+      fresh = renderer_.afresh();
     }
-    open_reply(branch.tip());
+    if (fresh && fresh->tip->id == repaired.tip->id) {
+      return repaired;
+    }
+    plan_.rebase_reason = has_signed_thinking() ? "" : reason_to_rebase(budget(repaired, fresh));
+    if (!plan_.rebase_reason.empty()) {
+      return fresh ? *std::move(fresh) : renderer_.afresh();
+    }
+    if (has_new_update) {
+      describe_update(*fresh, repaired);
+    }
+    describe_kept_reply(repaired);
+    if (fresh) {
+      repaired.repairs.fresh_computed = fresh->computed();
+    }
+    return repaired;
   }
 
-  // Before the user's newest words, so that the question comes last; never between a call and its results.
-  [[nodiscard]] std::size_t place_for_update(std::size_t first) const {
-    std::size_t place = messages_.size();
-    for (; place > first; --place) {
-      const Role role = messages_[place - 1].role;
-      if (role == Role::assistant || role == Role::tool) {
-        break;
-      }
-    }
-    return place;
-  }
-
-  void repair(BranchBuilder& branch, const tools::ToolSet& tools, const Changes& changes) {
-    const Entry& base = *plan_.match.base;
-    std::uint32_t from = changes.first_amended.value_or(base.end());
-    if (changes.instructions || !changes.tools.empty()) {
-      from = std::min(from, first_difference_in_head(base.head()));
-    }
-    branch.add_update(request_, tools, changes, from, options_.wording);
-    Repairs& repairs = plan_.repairs;
-    repairs.from = repairs.kinds.empty() ? from : std::min(from, repairs.from);
-    repairs.to = branch.tip()->begin();
-    repairs.update_tokens = static_cast<std::uint32_t>(branch.tip()->tokens.size());
-    const bool blocks =
-        std::ranges::any_of(changes.amendments, [](const Amendment& one) { return !one.result_cleared; });
-    for (const auto& [kind, made] :
-         {std::pair("instructions", changes.instructions), std::pair("tools", !changes.tools.empty()),
-          std::pair("blocks", blocks), std::pair("cleared_results", changes.cleared_results)}) {
-      if (made) {
-        repairs.kinds.emplace_back(kind);
-      }
+  void describe_update(const Rendering& fresh, Rendering& repaired) const {
+    Repairs& repairs = repaired.repairs;
+    repairs.kinds = kinds_of(changes_);
+    repairs.from = changes_.first_edited.value_or(base_->end());
+    if (changes_.instructions || !changes_.tools.empty() || !changes_.files.empty()) {
+      const auto common = std::ranges::mismatch(fresh.prompt, repaired.prompt).in1 - fresh.prompt.begin();
+      repairs.from = std::min(repairs.from, static_cast<std::uint32_t>(common));
     }
   }
 
-  void note_kept_reply(const Entry& base) {
-    if (base.kind == EntryKind::reply &&
-        compare_reply(base.message, request_.anchor(base.anchor_count() - 1)) == Echo::harmless) {
-      plan_.repairs = {.kinds = {"reply"}, .from = base.begin(), .to = base.end()};
+  void describe_kept_reply(Rendering& repaired) const {
+    if (base_->kind != EntryKind::reply ||
+        compare_reply(base_->message, request_.key_message(base_->key_count() - 1), history_.clients()) !=
+            Echo::harmless) {
+      return;
     }
+    Repairs& repairs = repaired.repairs;
+    repairs.from = repairs.kinds.empty() ? base_->begin() : std::min(repairs.from, base_->begin());
+    repairs.to = std::max(repairs.to, base_->end());
+    repairs.kinds.insert(repairs.kinds.begin(), "reply");
+    const auto after_reply = static_cast<std::uint32_t>(repaired.prompt.size()) - base_->end();
+    repairs.fresh_computed = renderer_.cost_of_echo(*base_) + after_reply;
   }
 
-  // Compares text, which spares tokenising a head that will most likely not be used.
-  [[nodiscard]] std::uint32_t first_difference_in_head(const Entry& head) const {
-    const Conversation& conversation = request_.conversation;
-    const HeadLayout layout =
-        options_.provider != nullptr
-            ? HeadLayout{.stable = conversation.instructions}
-            : lay_out_head(conversation.instructions, history_.head_samples(std::string(request_.tenant)));
-    OpenTurn open;
-    const std::string fresh = render_head(*model_.format, layout, initial_tools(conversation), preamble(), open).str();
-    std::string_view rest = fresh;
-    std::uint32_t position = 0;
-    for (; position < head.tokens.size() && rest.starts_with(model_.tokenizer->bytes(head.tokens[position]));
-         ++position) {
-      rest.remove_prefix(model_.tokenizer->bytes(head.tokens[position]).size());
-    }
-    return position;
-  }
-
-  [[nodiscard]] RepairBudget budget() const {
+  [[nodiscard]] RepairBudget budget(const Rendering& repaired, const std::optional<Rendering>& fresh) const {
+    const bool changes_head = changes_.instructions || !changes_.tools.empty();
     RepairBudget budget{.window = options_.context_tokens,
-                        .prompt = static_cast<std::uint32_t>(plan_.prompt.size()),
-                        .cached = plan_.expected_cached,
-                        .new_update = plan_.repairs.update_tokens,
-                        .avoided = plan_.repairs.to - plan_.repairs.from,
-                        .withdrawn = plan_.match.changes.omitted_thinking_tokens};
-    for (const Entry* entry = plan_.tip.get(); entry != nullptr; entry = entry->above()) {
+                        .prompt = static_cast<std::uint32_t>(repaired.prompt.size()),
+                        .computed = repaired.computed(),
+                        .fresh_computed = fresh ? fresh->computed() : UINT32_MAX,
+                        .new_head_update = changes_head && changes_.files.empty() ? repaired.repairs.update_tokens : 0,
+                        .withdrawn = changes_.omitted_thinking_tokens};
+    for (const Entry* entry = repaired.tip.get(); entry != nullptr; entry = entry->above()) {
       if (entry->kind == EntryKind::update) {
-        budget.all_updates += static_cast<std::uint32_t>(entry->tokens.size());
+        const auto size = static_cast<std::uint32_t>(entry->tokens.size());
+        const bool is_of_head =
+            entry->instructions != entry->above()->instructions || entry->tools != entry->above()->tools;
+        budget.head_updates += is_of_head && entry->file_edits.empty() ? size : 0;
+        budget.all_updates += size;
         budget.withdrawn += entry->withdrawn_tokens;
-        budget.repaired_from = std::min(entry->repaired_from, budget.repaired_from.value_or(UINT32_MAX));
       }
     }
     return budget;
   }
 
-  void mark_breakpoint(const std::optional<Duration>& ttl, std::uint32_t position) {
-    if (ttl) {
-      plan_.breakpoints.push_back({position, *ttl});
-    }
-  }
-
-  // A mark on an owned message stands where the next anchor begins.
-  void mark_breakpoints_above(const Entry& base, std::size_t message_count) {
-    mark_breakpoint(request_.conversation.head_mark, base.head().end());
-    std::size_t anchor = 0;
-    for (std::size_t index = 0; index < message_count; ++index) {
-      const Entry& entry = *plan_.match.anchors[anchor];
-      const bool is_anchor = request_.keys[index].is_anchor;
-      mark_breakpoint(messages_[index].cache_mark, is_anchor ? entry.end() : entry.begin());
-      anchor += is_anchor ? 1 : 0;
-    }
-  }
-
-  void open_reply(const EntryRef& tip) {
-    PromptText opening;
-    OpenTurn open = tip->open_turn;
-    if (!options_.reply_note.empty()) {
-      model_.format->write_turn(open, Role::system, PromptText().text(options_.reply_note), opening);
-      open = Role::system;
-    }
-    const std::string& prefill = request_.conversation.prefill;
-    const ReplyOpening settings{.thinking = options_.thinking && prefill.empty(),
-                                .preamble = preamble(),
-                                .head_preamble = tip->head().message.text};
-    plan_.syntax = model_.format->open_reply(open, settings, opening);
-    const Tokens tokens = opening.text(prefill).encode(*model_.tokenizer);
-    plan_.tip = tip;
-    plan_.prompt = tip->branch_tokens();
-    plan_.prompt.insert(plan_.prompt.end(), tokens.begin(), tokens.end());
-    // The last token is always run, for its logits.
-    const TokenSpan reusable = TokenSpan(plan_.prompt).first(plan_.prompt.size() - 1);
-    plan_.expected_cached = options_.cached_prefix ? options_.cached_prefix(reusable) : paid_prefix(*tip);
-  }
-
   History& history_;
   const ChatModel& model_;
-  const Outline& request_;
-  const std::vector<Message>& messages_;
+  const IndexedConversation& request_;
   const PlanOptions& options_;
   Plan plan_;
+  Renderer renderer_;
+  EntryRef base_;
+  Changes changes_;
 };
 
 }  // namespace
@@ -222,7 +178,8 @@ std::string new_session_id() {
   return random_id("ses_", 16);
 }
 
-Plan make_plan(History& history, const ChatModel& model, const Outline& request, const PlanOptions& options) {
+Plan make_plan(History& history, const ChatModel& model, const IndexedConversation& request,
+               const PlanOptions& options) {
   return Planner(history, model, request, options).run();
 }
 

@@ -20,7 +20,6 @@ struct PlanOptions {
   std::uint32_t context_tokens = 0;
   // How many leading tokens the backend could resume from. Unset, whatever the session has paid for is assumed to be.
   std::function<std::uint32_t(TokenSpan)> cached_prefix;
-  UpdateWording wording;
   bool needs_checkpoints = false;  // as in `BackendInfo`
   const Provider* provider = nullptr;
 };
@@ -34,28 +33,38 @@ struct Breakpoint {
 struct Repairs {
   std::vector<std::string> kinds;
   std::uint32_t update_tokens = 0;
-  std::uint32_t from = 0;  // without them, the prompt would be computed again from here...
-  std::uint32_t to = 0;    // ...to here
+  // Without the repairs, the tokens [from, to) would be computed again.
+  std::uint32_t from = 0;
+  std::uint32_t to = 0;
+  std::uint32_t fresh_computed = 0;  // This is what a fresh render would have computed. No saving can be more.
 };
 
-// The prompt for one request, and how it came about. Making a plan changes nothing.
-struct Plan {
-  Match match;
-  std::string session;
+// One way to put a request before the model.
+struct Rendering {
   EntryRef tip;   // the last entry before the reply
   Tokens prompt;  // the tip's branch, then the reply's opening
   tools::ReplySyntax syntax;
   std::vector<Breakpoint> breakpoints;  // the client's own, in order
   std::uint32_t expected_cached = 0;
   Repairs repairs;
-  std::string_view rebase_reason;
   std::optional<HeadSample> head_sample;
   std::uint32_t stable_head_end = 0;  // where the varying part of a new head begins
+
+  [[nodiscard]] std::uint32_t computed() const { return static_cast<std::uint32_t>(prompt.size()) - expected_cached; }
+};
+
+// The prompt for one request, and how it came about. Making a plan changes nothing.
+struct Plan : Rendering {
+  Match match;
+  std::string session;
+  std::string_view obstacle;       // Why a repair of the whole past would not have been faithful, if so.
+  std::string_view rebase_reason;  // Why a faithful repair did not pay, if so.
 };
 
 [[nodiscard]] std::string new_session_id();
 
-[[nodiscard]] Plan make_plan(History& history, const ChatModel& model, const Outline& request,
+// Repairs the matched branch if that is faithful and pays, and otherwise renders the request afresh.
+[[nodiscard]] Plan make_plan(History& history, const ChatModel& model, const IndexedConversation& request,
                              const PlanOptions& options);
 
 }  // namespace hearth::session

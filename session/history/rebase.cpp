@@ -7,19 +7,24 @@ std::string_view reason_to_rebase(const RepairBudget& budget) {
   constexpr std::uint32_t small_total = 1024;
   constexpr double crowded = 0.7;
   if (budget.prompt > budget.window) {
-    return "the repaired prompt would not fit the context";
+    return rebase_reason::overflow;
   }
-  if (budget.repaired_from && budget.cached <= *budget.repaired_from) {
-    return "the repaired part was no longer cached";
+  if (budget.fresh_computed <= budget.computed) {
+    return rebase_reason::cheaper;
   }
-  if (budget.new_update > small_update && budget.new_update > budget.avoided / 2) {
-    return "an update would have cost over half of the recompute that it avoided";
+  const std::uint32_t avoided = budget.fresh_computed - budget.computed;
+  if (budget.new_head_update > small_update && budget.new_head_update > avoided) {
+    return rebase_reason::dear_update;
   }
-  if (budget.all_updates > small_total && budget.all_updates > budget.prompt / 4) {
-    return "updates had grown past a quarter of the prompt";
+  if (budget.head_updates > small_total && budget.head_updates > budget.prompt / 4) {
+    return rebase_reason::many_updates;
+  }
+  if (budget.all_updates > small_total && budget.all_updates > budget.prompt / 2 &&
+      budget.withdrawn > budget.prompt / 2) {
+    return rebase_reason::many_files;
   }
   if (budget.withdrawn > budget.window / 10 && budget.prompt > crowded * budget.window) {
-    return "text that the client no longer sends was crowding the context";
+    return rebase_reason::crowding;
   }
   return {};
 }

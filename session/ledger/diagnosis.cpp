@@ -1,46 +1,16 @@
 #include "session/ledger/diagnosis.h"
 
 #include <algorithm>
-#include <array>
-#include <unordered_set>
 
 #include "base/units.h"
-#include "session/history/line_diff.h"
+#include "session/instructions/line_diff.h"
+#include "session/ledger/difference.h"
 
 namespace hearth::session {
 namespace {
 
 // Other servers cache whole blocks only, so a hit that ends this close to what was paid for is no miss.
 constexpr std::uint32_t remote_slack = 128;
-
-// "tool result 3": the request's anchor at `index`, counted among its own kind.
-std::string name_of_anchor(const Outline& request, std::size_t index) {
-  constexpr std::array<std::string_view, 4> kinds{"system message", "user message", "reply", "tool result"};
-  const Role role = request.anchor(index).role;
-  std::size_t number = 1;
-  for (std::size_t earlier = 0; earlier < index; ++earlier) {
-    number += request.anchor(earlier).role == role ? 1 : 0;
-  }
-  return fmt::format("{} {}", kinds.at(static_cast<std::size_t>(role)), number);
-}
-
-const Entry* anchor_entry(const Entry& tip, std::size_t index) {
-  for (const Entry* entry = &tip; entry != nullptr && entry->anchor_count() > index; entry = entry->above()) {
-    if (entry->keys().is_anchor && entry->anchor_count() == index + 1) {
-      return entry;
-    }
-  }
-  return nullptr;
-}
-
-// The anchor whose slot holds the token at `position`.
-std::size_t anchor_at(const Entry& tip, std::uint32_t position) {
-  const Entry* entry = &tip;
-  while (entry->above() != nullptr && entry->end() > position) {
-    entry = entry->above();
-  }
-  return entry->anchor_count();
-}
 
 std::string describe(const tools::ToolChanges& changes) {
   if (changes.empty()) {
@@ -50,21 +20,30 @@ std::string describe(const tools::ToolChanges& changes) {
                      changes.removed.size());
 }
 
-bool same_order(const tools::ToolSet& before, const tools::ToolSet& after) {
-  return std::ranges::equal(before.all(), after.all(), [](const tools::ToolRef& left, const tools::ToolRef& right) {
-    return left->definition() == right->definition();
-  });
+// A summary takes the place of the first messages, and the conversation comes out shorter by more than a turn.
+bool is_compaction(const Plan& plan) {
+  const Entry& previous = *plan.match.previous;
+  const std::size_t shared = plan.match.key_entries.size();
+  return !plan.match.base && shared < plan.tip->key_count() && shared * 2 < previous.key_count() &&
+         plan.tip->key_count() + 2 < previous.key_count() && plan.prompt.size() < previous.end() &&
+         is_same_agent(*previous.instructions, *plan.tip->instructions);
 }
 
 }  // namespace
 
-Diagnosis::Diagnosis(const Plan& plan, const Outline& request, const CacheFacts& facts)
-    : prompt_tokens_(static_cast<std::uint32_t>(plan.prompt.size())), repairs_(plan.repairs), remote_(facts.remote) {
+Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable& clients, const CacheFacts& facts)
+    : prompt_tokens_(static_cast<std::uint32_t>(plan.prompt.size())),
+      repairs_(plan.repairs),
+      stability_(facts.stability),
+      remote_(facts.remote) {
   const EntryRef& previous = plan.match.previous;
   if (!previous || !plan.match.session) {
     return;
   }
-  find_paid_spans(plan, request);
+  read_before_ = find_text_read_before(*previous, *plan.tip, *model.tokenizer);
+  for (const Entry* entry = plan.tip.get(); entry != nullptr && unchanged_ == 0; entry = entry->above()) {
+    unchanged_ = entry->paid_tokens() > entry->begin() ? entry->paid_tokens() : 0;
+  }
   loss_ = find_loss(*plan.match.session, facts);
   home_ = plan.match.session->upstream;
   if (previous->dialect != plan.tip->dialect) {
@@ -74,79 +53,43 @@ Diagnosis::Diagnosis(const Plan& plan, const Outline& request, const CacheFacts&
     const Tokens before = previous->branch_tokens();
     const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, plan.prompt).in1 - before.begin());
     unchanged_ = std::max(unchanged_, std::min(common, previous->paid_tokens()));
-    change_ = find_change(plan, request, facts, common);
+    change_ = find_change(plan, clients, facts);
   }
 }
 
-void Diagnosis::find_paid_spans(const Plan& plan, const Outline& request) {
-  const Entry& previous = *plan.match.previous;
-  std::unordered_set<Hash, HashHasher> paid_content;
-  if (!plan.tip->descends_from(previous)) {
-    for (const Entry* entry = &previous; entry != nullptr; entry = entry->above()) {
-      if (entry->paid_tokens() > entry->begin()) {
-        paid_content.insert(entry->keys().content);
-      }
-    }
-  }
-  // The message at which the request departs counts too, if most of it is as it was.
-  const std::size_t departure = plan.match.anchors.size();
-  const Entry* replaced = departure < request.anchors.size() ? anchor_entry(previous, departure) : nullptr;
-  const bool lightly_edited = replaced != nullptr && replaced->kind != EntryKind::reply &&
-                              replaced->paid_tokens() == replaced->end() && !replaced->message.text.empty() &&
-                              similarity(replaced->message.text, request.anchor(departure).text) >= 0.5;
-
-  for (const Entry* entry : plan.tip->branch()) {
-    const auto size = static_cast<std::uint32_t>(entry->tokens.size());
-    std::uint32_t paid = std::max(entry->paid_tokens(), entry->begin()) - entry->begin();
-    if (paid > 0) {
-      unchanged_ = entry->begin() + paid;
-    } else if (entry->kind == EntryKind::head) {
-      paid = std::min(size, previous.head().paid_tokens());
-    } else if (entry->kind != EntryKind::update && paid_content.contains(entry->keys().content)) {
-      paid = size;
-    } else if (lightly_edited && entry->keys().is_anchor && entry->anchor_count() == departure + 1) {
-      paid = std::min(size, static_cast<std::uint32_t>(replaced->tokens.size()));
-    }
-    if (paid > 0) {
-      paid_.push_back({entry->begin(), entry->begin() + paid});
-    }
-  }
-}
-
-Diagnosis::Finding Diagnosis::find_change(const Plan& plan, const Outline& request, const CacheFacts& facts,
-                                          std::uint32_t common_tokens) {
-  if (!plan.rebase_reason.empty()) {
-    return {Cause::rebased, std::string(plan.rebase_reason)};
-  }
-  const Entry& previous = *plan.match.previous;
-  const Entry& before = previous.head();
-  const Entry& after = plan.tip->head();
-  const std::size_t departure = std::min(plan.match.anchors.size(), anchor_at(*plan.tip, common_tokens));
-  const bool departs =
-      plan.match.anchors.size() < std::min<std::size_t>(previous.anchor_count(), request.anchors.size());
-  // A summary takes the place of the first messages, and the conversation comes out shorter by more than a turn.
-  if (departs && plan.match.anchors.size() * 2 < previous.anchor_count() && !plan.match.base &&
-      request.anchors.size() + 2 < previous.anchor_count() && plan.prompt.size() < previous.end()) {
+Diagnosis::Finding Diagnosis::find_change(const Plan& plan, const ClientTable& clients, const CacheFacts& facts) {
+  if (is_compaction(plan)) {
     return {Cause::compacted, "the client replaced the history with a shorter one"};
   }
-  if (before.id != after.id && before.tokens != after.tokens) {
-    if (*before.instructions != *after.instructions) {
-      return {Cause::system_changed, "the system prompt changed"};
-    }
-    if (!same_order(*before.tools, *after.tools)) {
-      return {Cause::tools_changed, describe(compare(*before.tools, *after.tools))};
-    }
-    if (before.message.text != after.message.text) {
-      return {Cause::settings_changed, "thinking or its effort changed"};
-    }
+  const Entry& previous = *plan.match.previous;
+  const Difference difference = find_difference(previous, *plan.tip, facts.stability, clients);
+  // An edit of the past is the cause even if it also made repairing the rest pointless.
+  if (!plan.rebase_reason.empty() && difference.part != Difference::Part::message) {
+    return {Cause::rebased, std::string(plan.rebase_reason)};
   }
-  if (plan.match.session && plan.match.session->stability != facts.stability) {
+  std::string_view why = plan.obstacle.empty() ? plan.match.doubt : plan.obstacle;
+  why = facts.stability == Stability::exact ? "" : why;
+  const std::string unrepaired = why.empty() ? "" : fmt::format("; not repaired, because {}", why);
+  const bool stability_changed = plan.match.session->stability != facts.stability;
+  switch (difference.part) {
+    case Difference::Part::instructions:
+      return {Cause::system_changed, "the system prompt changed" + unrepaired};
+    case Difference::Part::tools:
+      return {Cause::tools_changed, describe(compare(*previous.tools, *plan.tip->tools)) + unrepaired};
+    case Difference::Part::thinking:
+      return {Cause::settings_changed, "thinking or its effort changed"};
+    default:
+      break;
+  }
+  if (stability_changed) {
     return {Cause::settings_changed, "the stability setting changed"};
   }
-  if (departure >= request.anchors.size()) {
-    return {Cause::messages_changed, ""};
+  if (difference.part == Difference::Part::none) {
+    return why.empty() ? Finding{Cause::messages_changed, "the conversation no longer goes on from its last reply"}
+                       : Finding{Cause::rebased, std::string(why)};
   }
-  return {Cause::messages_changed, name_of_anchor(request, departure) + " is not what the session held"};
+  return {Cause::messages_changed, difference.place + " is not what the session held" +
+                                       (difference.part == Difference::Part::owned_text ? unrepaired : "")};
 }
 
 Diagnosis::Finding Diagnosis::find_loss(const SessionRecord& session, const CacheFacts& facts) {
@@ -205,6 +148,7 @@ Diagnosis::Finding Diagnosis::loss_given(const Lookup& lookup) const {
 
 void Diagnosis::settle(const Lookup& lookup, LedgerRow& row) const {
   const std::uint32_t cached_tokens = lookup.reported ? lookup.cached_tokens : 0;
+  row.stability = stability_;
   row.prompt_tokens = prompt_tokens_;
   row.unreported_tokens = lookup.reported ? 0 : prompt_tokens_;
   row.cached_tokens = cached_tokens;
@@ -212,19 +156,14 @@ void Diagnosis::settle(const Lookup& lookup, LedgerRow& row) const {
   row.cached_disk_tokens = lookup.from_disk;
   row.cached_device_tokens = cached_tokens - lookup.from_host - lookup.from_disk;
   row.recomputed_tokens = 0;
-  row.missed_at.reset();
-  for (const Span& span : paid_) {
-    if (span.end > cached_tokens) {
-      const std::uint32_t begin = std::max(span.begin, cached_tokens);
-      row.recomputed_tokens += span.end - begin;
-      row.missed_at = row.missed_at.value_or(begin);
-    }
+  for (const TokenRange& range : read_before_) {
+    row.recomputed_tokens += range.end - std::clamp(cached_tokens, range.begin, range.end);
   }
   const std::uint32_t slack = remote_ ? remote_slack : 0;
   if (!lookup.reported || (change_.cause == Cause::none && row.recomputed_tokens <= slack)) {
     row.recomputed_tokens = 0;
-    row.missed_at.reset();
   }
+  row.missed_at = row.recomputed_tokens > 0 ? std::optional(cached_tokens) : std::nullopt;
   row.new_tokens = prompt_tokens_ - cached_tokens - row.recomputed_tokens - row.unreported_tokens;
 
   const bool lost = row.recomputed_tokens > 0 && (cached_tokens + slack < unchanged_ || change_.cause == Cause::none);
@@ -235,7 +174,9 @@ void Diagnosis::settle(const Lookup& lookup, LedgerRow& row) const {
   row.repairs = repairs_.kinds;
   row.update_tokens = repairs_.update_tokens;
   const std::uint32_t kept_until = std::min(cached_tokens, repairs_.to);
-  row.saved_tokens = kept_until - std::min(kept_until, repairs_.from + repairs_.update_tokens);
+  const std::uint32_t computed = prompt_tokens_ - cached_tokens;
+  row.saved_tokens = std::min(kept_until - std::min(kept_until, repairs_.from + repairs_.update_tokens),
+                              repairs_.fresh_computed - std::min(repairs_.fresh_computed, computed));
 }
 
 void Diagnosis::settle_in_their_tokens(const Lookup& lookup, std::optional<std::uint32_t> paid_tokens,

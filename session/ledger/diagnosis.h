@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "session/history/plan.h"
+#include "session/ledger/read_before.h"
 #include "session/types/ledger_row.h"
 
 namespace hearth::session {
@@ -38,7 +39,7 @@ struct Lookup {
 // before the request runs; the backend's count of cached tokens then settles the ledger's row.
 class Diagnosis {
  public:
-  Diagnosis(const Plan& plan, const Outline& request, const CacheFacts& facts);
+  Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable& clients, const CacheFacts& facts);
 
   // Fills in the row's split of the prompt, its cause and its repairs.
   void settle(const Lookup& lookup, LedgerRow& row) const;
@@ -47,25 +48,20 @@ class Diagnosis {
   void settle_in_their_tokens(const Lookup& lookup, std::optional<std::uint32_t> paid_tokens, LedgerRow& row) const;
 
  private:
-  struct Span {
-    std::uint32_t begin = 0;
-    std::uint32_t end = 0;
-  };
   struct Finding {
     Cause cause = Cause::none;
     std::string reason;
   };
 
-  void find_paid_spans(const Plan& plan, const Outline& request);
-  [[nodiscard]] static Finding find_change(const Plan& plan, const Outline& request, const CacheFacts& facts,
-                                           std::uint32_t common_tokens);
+  [[nodiscard]] static Finding find_change(const Plan& plan, const ClientTable& clients, const CacheFacts& facts);
   [[nodiscard]] static Finding find_loss(const SessionRecord& session, const CacheFacts& facts);
   // The backend knows better than the clock why a prefix has left the cache.
   [[nodiscard]] Finding loss_given(const Lookup& lookup) const;
 
   std::uint32_t prompt_tokens_;
   Repairs repairs_;
-  std::vector<Span> paid_;
+  std::vector<TokenRange> read_before_;
+  Stability stability_;
   std::uint32_t unchanged_ = 0;  // the prefix that was computed before, token for token
   Finding change_;
   Finding loss_;

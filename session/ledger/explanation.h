@@ -4,27 +4,34 @@
 #include <string>
 
 #include "session/format/chat_model.h"
-#include "session/history/history.h"
+#include "session/ledger/advice.h"
 
 namespace hearth::session {
 
-// The first place at which a prompt differs from what its session held, with a little of the text around it.
+// The change behind a miss, with a little of the text around it.
 struct Divergence {
-  std::uint32_t position = 0;
-  std::string context;  // the lines above, which both sides have
+  std::uint32_t position = 0;  // For a miss, this is the row's `missed_at`.
+  std::string place;           // For example, "tool result 3".
+  std::string context;         // The line above, which both sides have.
   std::string held;
   std::string received;
 };
 
 struct Explanation {
   std::optional<Divergence> divergence;
-  std::string update;  // what hearth appended to repair the history, if anything
-  std::string advice;  // empty if nothing was lost
+  std::string head;     // Why a new session did not share all of its head, if it did not.
+  std::string update;   // What hearth appended to repair the history, if anything.
+  std::string advice;   // It is empty if nothing was lost.
+  std::string setting;  // Lines for config.toml that would have saved the tokens, if any would.
 };
 
 // The ledger holds no text, so this reads it from the history.
-[[nodiscard]] Explanation explain(History& history, const ChatModel& model, const LedgerRow& row);
+[[nodiscard]] Explanation explain(History& history, const ChatModel& model, const LedgerRow& row,
+                                  const std::optional<Circumstances>& circumstances = std::nullopt);
 // What the model was given, decoded from its tokens.
 [[nodiscard]] Result<std::string> prompt_text(History& history, const ChatModel& model, const LedgerRow& row);
+
+// The first lines in which two texts differ. Nothing if they are the same.
+[[nodiscard]] std::optional<Divergence> find_divergence(std::string_view held, std::string_view received);
 
 }  // namespace hearth::session

@@ -23,14 +23,14 @@ void offer_search(tools::ToolSet& tools) {
 }
 
 // Entries belong to one session, so that erasing one never touches another. The KV is shared all the same.
-EntryRef copy_branch(const Entry& tip, const std::string& session) {
+EntryRef copy_branch(const Entry& tip, const std::string& session, const ClientTable& clients) {
   EntryRef copy;
   for (const Entry* entry : tip.branch()) {
     EntryRecord record = *static_cast<const EntryRecord*>(entry);
     record.id = chain(hash_text(session), entry->id);
     record.parent = copy ? copy->id : Hash();
     record.session = session;
-    copy = std::make_shared<const Entry>(std::move(record), copy);
+    copy = std::make_shared<const Entry>(std::move(record), copy, clients);
   }
   return copy;
 }
@@ -65,8 +65,8 @@ Status ManagedSessions::move_tip(SessionRecord record, const EntryRef& tip, std:
 }
 
 Status ManagedSessions::replace_conversation(Snapshot& session, Conversation conversation) {
-  normalise(conversation);
-  const Plan plan = make_plan(service_.history(), service_.model(), Outline(session.record.tenant, conversation),
+  normalise(conversation, service_.clients());
+  const Plan plan = make_plan(service_.history(), service_.model(), IndexedConversation(session.record.tenant, conversation, service_.clients()),
                               {.identity = {.session = session.record.id},
                                .stability = session.record.stability,
                                .thinking = ReplySettings().thinking,
@@ -99,7 +99,7 @@ Result<EntryRef> ManagedSessions::find_place(const Snapshot& session, const Plac
     EntryRef found;
     std::size_t count = 0;
     for (const Entry* entry : session.tip->branch()) {
-      count += entry->kind == EntryKind::message || entry->kind == EntryKind::reply ? 1 : 0;
+      count += entry->is_message() ? 1 : 0;
       found = !found && count == *place.message_count ? entry->shared_from_this() : found;
     }
     if (!found) {
@@ -132,7 +132,7 @@ Result<std::string> ManagedSessions::fork(std::string_view tenant, std::string_v
   record.hint.clear();
   record.created_at = service_.clock().now();
   HEARTH_TRY(service_.store().set_tools(record.id, session.conversation.tools));
-  HEARTH_TRY(move_tip(record, copy_branch(*place, record.id), place->paid_tokens()));
+  HEARTH_TRY(move_tip(record, copy_branch(*place, record.id, service_.clients()), place->paid_tokens()));
   return record.id;
 }
 

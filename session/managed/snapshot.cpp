@@ -5,7 +5,7 @@ namespace hearth::session {
 std::vector<Message> messages_of(const Entry& tip) {
   std::vector<Message> messages;
   for (const Entry* entry : tip.branch()) {
-    if (entry->kind == EntryKind::message || entry->kind == EntryKind::reply) {
+    if (entry->is_message()) {
       messages.push_back(entry->message);
     }
   }

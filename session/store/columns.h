@@ -13,6 +13,7 @@ void for_each_request_column(Row& row, const Visit& visit) {
   for_each_column(row, visit);
   visit("question_key", row.question_key);
   visit("gist_key", row.gist_key);
+  visit("stability", row.stability);
   visit("echo_digest", row.echo_digest);
   visit("reply_entry", row.reply_entry);
   visit("previous_entry", row.previous_entry);

@@ -111,31 +111,48 @@ bool decode(std::string_view text, tools::ToolSet& tools) {
   });
 }
 
-std::string encode(const std::vector<Amendment>& amendments) {
+std::string encode(const std::vector<SlotEdit>& edits) {
   json::Array list;
-  for (const Amendment& amendment : amendments) {
+  for (const SlotEdit& edit : edits) {
     json::Array blocks;
-    for (const OwnedBlock& block : amendment.blocks) {
+    for (const OwnedBlock& block : edit.blocks) {
       blocks.add(json::Object().set("role", static_cast<int>(block.role)).set("text", block.text));
     }
     list.add(json::Object()
-                 .set("slot", amendment.slot)
+                 .set("slot", edit.slot)
                  .set("blocks", blocks)
-                 .set("result_cleared", amendment.result_cleared));
+                 .set("result_cleared", edit.result_pruned));
   }
   return list.str();
 }
 
-bool decode(std::string_view text, std::vector<Amendment>& amendments) {
+bool decode(std::string_view text, std::vector<SlotEdit>& edits) {
   return decode_with(text, [&](const json::Field& root) {
-    for (const json::Field& amendment : root.items()) {
+    for (const json::Field& edit : root.items()) {
       std::vector<OwnedBlock> blocks;
-      for (const json::Field& block : amendment["blocks"].items()) {
+      for (const json::Field& block : edit["blocks"].items()) {
         blocks.push_back({decode_role(block["role"]), block["text"].string()});
       }
-      amendments.push_back({.slot = static_cast<std::uint32_t>(amendment["slot"].integer(0, UINT32_MAX).value_or(0)),
+      edits.push_back({.slot = static_cast<std::uint32_t>(edit["slot"].integer(0, UINT32_MAX).value_or(0)),
                             .blocks = std::move(blocks),
-                            .result_cleared = amendment["result_cleared"].flag()});
+                            .result_pruned = edit["result_cleared"].flag()});
+    }
+  });
+}
+
+std::string encode(const std::vector<ListedFile>& files) {
+  json::Array list;
+  for (const ListedFile& file : files) {
+    list.add(json::Object().set("list", static_cast<int>(file.list)).set("name", file.name).set("text", file.text));
+  }
+  return list.str();
+}
+
+bool decode(std::string_view text, std::vector<ListedFile>& files) {
+  return decode_with(text, [&](const json::Field& root) {
+    for (const json::Field& file : root.items()) {
+      files.push_back({static_cast<FileList>(file["list"].integer(0, 2).value_or(0)), file["name"].string(),
+                       file["text"].string()});
     }
   });
 }

@@ -10,12 +10,14 @@ namespace hearth::session::encoding {
 
 [[nodiscard]] std::string encode(const Message& message);
 [[nodiscard]] std::string encode(const tools::ToolSet& tools);
-[[nodiscard]] std::string encode(const std::vector<Amendment>& amendments);
+[[nodiscard]] std::string encode(const std::vector<SlotEdit>& edits);
+[[nodiscard]] std::string encode(const std::vector<ListedFile>& files);
 
 // False if the text is damaged.
 [[nodiscard]] bool decode(std::string_view text, Message& message);
 [[nodiscard]] bool decode(std::string_view text, tools::ToolSet& tools);
-[[nodiscard]] bool decode(std::string_view text, std::vector<Amendment>& amendments);
+[[nodiscard]] bool decode(std::string_view text, std::vector<SlotEdit>& edits);
+[[nodiscard]] bool decode(std::string_view text, std::vector<ListedFile>& files);
 
 template <typename Number>
 [[nodiscard]] std::string_view bytes_of(const std::vector<Number>& numbers) {

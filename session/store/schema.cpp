@@ -88,8 +88,25 @@ CREATE TABLE responses (
 CREATE INDEX responses_by_session ON responses (session);
 )";
 
+// `index_rules` names the rules by which `entry_index` was filled. It begins empty, so that the daemon fills the index
+// again. Head samples are only what the layout has learned, and it learns them anew. `repaired_from` is unused.
+constexpr const char* version_2 = R"(
+ALTER TABLE entries ADD COLUMN file_edits TEXT NOT NULL DEFAULT '[]';
+ALTER TABLE entries ADD COLUMN first_request_keys INTEGER NOT NULL DEFAULT 4294967295;
+ALTER TABLE entries ADD COLUMN rules BLOB NOT NULL DEFAULT x'00000000000000000000000000000000';
+ALTER TABLE entry_index ADD COLUMN path_without_ids BLOB;
+CREATE INDEX entries_by_path_without_ids ON entry_index (path_without_ids) WHERE path_without_ids IS NOT NULL;
+CREATE TABLE index_rules (digest BLOB NOT NULL);
+
+DROP TABLE head_samples;
+CREATE TABLE head_samples (
+  tenant TEXT NOT NULL, shared_part BLOB NOT NULL, lines BLOB NOT NULL, units BLOB NOT NULL, tools BLOB NOT NULL);
+
+ALTER TABLE requests ADD COLUMN stability INTEGER;
+)";
+
 // A released step is never edited: add one.
-constexpr std::array main_steps{version_1};
+constexpr std::array main_steps{version_1, version_2};
 
 std::int64_t read_number(Connection& connection, const std::string& text) {
   std::int64_t number = 0;

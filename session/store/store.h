@@ -16,15 +16,36 @@ namespace hearth::session {
 
 namespace sql {
 class Connection;
-}
+class Query;
+}  // namespace sql
+
+// A hash of a conversation's key messages up to one of them, with and without the ids of its calls.
+struct Path {
+  Hash with_ids;
+  Hash without_ids;
+};
+
+// The keys by which an entry is found.
+struct IndexRow {
+  Hash entry;
+  std::optional<Path> path;  // Only a key message has one.
+  Hash instructions_key;
+  std::optional<Hash> fingerprint;  // It finds the entry even after the conversation's beginning was edited.
+};
 
 struct NewEntry {
   const EntryRecord* record = nullptr;
   bool changes_instructions = false;
   bool changes_tools = false;
-  std::optional<Hash> path;  // how the conversation up to here is found
-  Hash instructions_key;
-  std::optional<Hash> fingerprint;  // how it is recognised after its beginning was edited
+  IndexRow index;
+};
+
+struct PathQuery {
+  Path path;
+  bool ignores_ids = false;
+  std::optional<Hash> instructions_key;  // If it is set, only entries under these instructions are found.
+  std::string_view hint;                 // Sessions for which the client gave another id are left out.
+  std::uint32_t limit = 1;
 };
 
 struct PaidTokens {
@@ -51,6 +72,7 @@ struct RequestFilter {
   std::string session;  // empty for all
   bool misses_only = false;
   std::uint32_t limit = 50;
+  Cause cause = Cause::none;  // If it is set, only misses with this cause are found.
 };
 
 // What the session routes have set.
@@ -103,10 +125,15 @@ class Store {
   Status commit(const Commit& commit);
 
   [[nodiscard]] std::optional<StoredEntry> entry(const Hash& id) const;
-  // Newest first. With `instructions_key`, only entries under those instructions.
-  [[nodiscard]] std::vector<Hash> entries_at(const Hash& path, const std::optional<Hash>& instructions_key,
-                                             std::uint32_t limit) const;
-  [[nodiscard]] std::optional<Hash> entry_with_fingerprint(const Hash& fingerprint) const;
+  // Newest first.
+  [[nodiscard]] std::vector<Hash> entries_at(const PathQuery& wanted) const;
+  [[nodiscard]] std::vector<Hash> entries_with_fingerprint(const Hash& fingerprint, std::uint32_t limit) const;
+  // Parents come before their children.
+  [[nodiscard]] std::vector<Hash> entries_of(std::string_view session) const;
+  // The rules by which the index was last filled as a whole, or zero.
+  [[nodiscard]] Hash index_rules() const;
+  Status set_index_rules(const Hash& digest);
+  Status rewrite_index(const std::vector<IndexRow>& rows);
   // Oldest first.
   [[nodiscard]] std::vector<HeadSample> head_samples(std::string_view tenant) const;
   [[nodiscard]] std::optional<SessionRecord> session_with_hint(std::string_view tenant, std::string_view hint) const;
@@ -146,6 +173,7 @@ class Store {
 
  private:
   void log_read_error() const;
+  [[nodiscard]] std::vector<Hash> read_hashes(sql::Query& query) const;
 
   std::mutex write_mutex_;
   std::unique_ptr<sql::Connection> writer_;

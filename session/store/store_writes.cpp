@@ -43,22 +43,34 @@ void write_session(sql::Connection& database, const SessionRecord& session) {
   query.run();
 }
 
+// Binds the index's keys in the order path, path_without_ids, instructions_key, fingerprint, id.
+sql::Query& bind_index_row(sql::Query& query, const IndexRow& row) {
+  return query.bind(row.path ? std::optional(row.path->with_ids) : std::nullopt,
+                    row.path ? std::optional(row.path->without_ids) : std::nullopt, row.instructions_key,
+                    row.fingerprint, row.entry);
+}
+
 void write_entry(sql::Connection& database, const NewEntry& entry) {
   const EntryRecord& record = *entry.record;
   const auto instructions = entry.changes_instructions ? std::optional(*record.instructions) : std::nullopt;
   const auto tools = entry.changes_tools ? std::optional(encoding::encode(*record.tools)) : std::nullopt;
-  database.query("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")
+  database.query("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)")
       .bind(record.id, record.parent, record.session, record.kind, encoding::encode(record.message))
       .bind(sql::Blob{encoding::bytes_of(record.tokens)}, record.dialect, record.open_turn, instructions, tools)
-      .bind(encoding::encode(record.amendments), record.withdrawn_tokens, record.repaired_from)
+      .bind(encoding::encode(record.slot_edits), record.withdrawn_tokens, encoding::encode(record.file_edits))
+      .bind(record.first_request_keys, record.rules)
       .run();
-  database.query("INSERT OR IGNORE INTO entry_index VALUES (?, ?, 0, ?, ?, ?)")
-      .bind(record.id, record.session, entry.path, entry.instructions_key, entry.fingerprint)
-      .run();
+  sql::Query index = database.query(
+      "INSERT OR IGNORE INTO entry_index (path, path_without_ids, instructions_key, fingerprint, id, session, "
+      "paid_tokens) VALUES (?, ?, ?, ?, ?, ?, 0)");
+  bind_index_row(index, entry.index).bind(record.session).run();
 }
 
 void write_head_sample(sql::Connection& database, std::string_view tenant, const HeadSample& sample) {
-  database.query("INSERT INTO head_samples VALUES (?, ?)").bind(tenant, sql::Blob{encoding::bytes_of(sample)}).run();
+  database.query("INSERT INTO head_samples VALUES (?, ?, ?, ?, ?)")
+      .bind(tenant, sample.shared_part, sql::Blob{encoding::bytes_of(sample.lines)})
+      .bind(sql::Blob{encoding::bytes_of(sample.units)}, sql::Blob{encoding::bytes_of(sample.tools)})
+      .run();
   database
       .query(
           "DELETE FROM head_samples WHERE rowid IN "
@@ -115,6 +127,23 @@ Status Store::commit(const Commit& commit) {
           .run();
     }
   });
+}
+
+Status Store::rewrite_index(const std::vector<IndexRow>& rows) {
+  const std::scoped_lock lock(write_mutex_);
+  return writer_->transact([&] {
+    for (const IndexRow& row : rows) {
+      sql::Query query = writer_->query(
+          "UPDATE entry_index SET path = ?, path_without_ids = ?, instructions_key = ?, fingerprint = ? WHERE id = ?");
+      bind_index_row(query, row).run();
+    }
+  });
+}
+
+Status Store::set_index_rules(const Hash& digest) {
+  const std::scoped_lock lock(write_mutex_);
+  writer_->query("INSERT OR REPLACE INTO index_rules (rowid, digest) VALUES (1, ?)").bind(digest).run();
+  return writer_->take_status();
 }
 
 Status Store::delete_response(std::string_view tenant, std::string_view id) {

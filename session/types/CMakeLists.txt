@@ -1,1 +1,1 @@
-hearth_library(session_types PUBLIC hearth_tools)
+hearth_library(session_types PUBLIC hearth_clients hearth_tools)

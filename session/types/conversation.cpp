@@ -24,9 +24,8 @@ void absorb_leading_system_messages(Conversation& conversation) {
   messages.erase(messages.begin(), rest);
 }
 
-// The line is addressed to Anthropic's billing, and changes from one request or conversation to the next.
-void drop_billing_line(std::string& instructions) {
-  if (instructions.starts_with("x-anthropic-billing-header:")) {
+void drop_ignored_line(std::string& instructions, const ClientTable& clients) {
+  if (clients.matches(Habit::ignored_lines, first_line(instructions))) {
     instructions.erase(0, instructions.find_first_not_of('\n', instructions.find('\n')));
   }
 }
@@ -94,12 +93,26 @@ Message search_result(std::string call_id, std::vector<ToolLoad> found) {
           .loads = std::move(found)};
 }
 
-void normalise(Conversation& conversation) {
+bool continues_reply(const Message& earlier, const Message& next) {
+  const bool are_two_answers =
+      earlier.calls.empty() && next.calls.empty() && !trim(earlier.text).empty() && !trim(next.text).empty();
+  return earlier.role == Role::assistant && next.role == Role::assistant && !are_two_answers;
+}
+
+void join_reply(Message& earlier, Message next) {
+  append_block(earlier.text, next.text);
+  // A bridge may repeat the thinking in each piece.
+  append_block(earlier.reasoning, next.reasoning == earlier.reasoning ? "" : next.reasoning);
+  std::ranges::move(next.calls, std::back_inserter(earlier.calls));
+  earlier.cache_mark = std::max(earlier.cache_mark, next.cache_mark);
+}
+
+void normalise(Conversation& conversation, const ClientTable& clients) {
   if (std::exchange(conversation.is_normalised, true)) {
     return;
   }
   absorb_leading_system_messages(conversation);
-  drop_billing_line(conversation.instructions);
+  drop_ignored_line(conversation.instructions, clients);
   order_results(conversation.messages);
   resolve_loads(conversation);
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "session/clients/client_table.h"
 #include "tools/tool_set.h"
 
 namespace hearth::session {
@@ -56,9 +57,14 @@ struct Conversation {
 constexpr std::size_t max_tools = 4096;
 constexpr std::size_t max_messages = 100'000;
 
-// Removes the differences that mean nothing. Leading system messages become the instructions, which lose Claude Code's
-// billing line; results take the order of their calls; tools that are loaded by name get their definitions.
-void normalise(Conversation& conversation);
+// Removes the differences that mean nothing. Leading system messages become the instructions, which lose a line
+// meant for a vendor; results take the order of their calls; tools that are loaded by name get their definitions.
+void normalise(Conversation& conversation, const ClientTable& clients);
+
+// Whether `next` is the rest of the reply `earlier`. Some bridges send a reply's thinking, its text and each of its
+// calls as messages of their own. Read as turns, they would teach the model to stop after announcing a call.
+[[nodiscard]] bool continues_reply(const Message& earlier, const Message& next);
+void join_reply(Message& earlier, Message next);
 
 // Adds a block of content to a message's text, after a blank line.
 void append_block(std::string& text, std::string_view block);

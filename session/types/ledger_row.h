@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "session/types/stability.h"
 
 // Enums here are stored: append, never renumber.
 namespace hearth::session {
@@ -93,12 +94,12 @@ struct LedgerRow {
 
   Cause cause = Cause::none;
   std::string reason;                      // the cause in a sentence, or why the request branched at no cost
-  std::optional<std::uint32_t> missed_at;  // the first recomputed token
+  std::optional<std::uint32_t> missed_at;  // the token at which the miss began
 
   std::uint32_t promised_tokens = 0;  // up to the last breakpoint that got an explicit lease
   std::string lease_refusal;          // why a breakpoint got none
 
-  std::vector<std::string> repairs;  // "instructions", "tools", "blocks", "cleared_results", "reply"
+  std::vector<std::string> repairs;  // "instructions", "tools", "blocks", "files", "cleared_results", "reply"
   std::uint32_t update_tokens = 0;
   std::uint32_t saved_tokens = 0;
   std::vector<std::string> notes;
@@ -128,6 +129,8 @@ struct LedgerRow {
   // Set if the response cache could have answered: equal for the same request, and for a plain rewording of it.
   std::optional<Hash> question_key;
   std::optional<Hash> gist_key;
+
+  std::optional<Stability> stability;  // Rows from format version 1 do not have it.
 
   Hash echo_digest;     // of the earlier replies, as they were sent to a provider
   Hash reply_entry;     // the prompt is the first prompt_tokens of this entry's branch

@@ -8,11 +8,10 @@
 
 #include "base/token.h"
 #include "session/types/conversation.h"
+#include "session/types/stability.h"
 
 // What the store keeps. Enums here are stored: append, never renumber.
 namespace hearth::session {
-
-enum class Stability : std::uint8_t { append = 0, exact = 1 };
 
 enum class EntryKind : std::uint8_t {
   head = 0,     // instructions and tools
@@ -21,7 +20,7 @@ enum class EntryKind : std::uint8_t {
   update = 3,   // written by hearth to repair what lies before it
 };
 
-// Text among the messages that the client owns and may rewrite: a system message, or a tagged block of a user message.
+// Text among the messages that the client owns and may rewrite: a system message, or a block of a user message.
 struct OwnedBlock {
   Role role = Role::user;
   std::string text;
@@ -29,11 +28,23 @@ struct OwnedBlock {
   bool operator==(const OwnedBlock&) const = default;
 };
 
-// An update's word that the client-owned text at one place in the conversation is now this.
-struct Amendment {
+// An update's record of what the client now has at one place in the conversation. Slot N is the place before and
+// inside key message N.
+struct SlotEdit {
   std::uint32_t slot = 0;
   std::vector<OwnedBlock> blocks;
-  bool result_cleared = false;
+  bool result_pruned = false;
+};
+
+enum class FileList : std::uint8_t { editable = 0, read_only = 1, repository_map = 2 };
+
+// A file, or the summary of one, that a client shows the model in a message of its own making.
+struct ListedFile {
+  FileList list = FileList::editable;
+  std::string name;  // It is empty for the words that introduce the list.
+  std::string text;  // It includes the name and the fence. In an update, empty text means that the file is gone.
+
+  bool operator==(const ListedFile&) const = default;
 };
 
 // One node of a session's tree.
@@ -50,9 +61,12 @@ struct EntryRecord {
   // In force from here on. In the store they are null unless they differ from the parent's.
   std::shared_ptr<const std::string> instructions;
   std::shared_ptr<const tools::ToolSet> tools;
-  std::vector<Amendment> amendments;
+  std::vector<SlotEdit> slot_edits;
+  std::vector<ListedFile> file_edits;
   std::uint32_t withdrawn_tokens = 0;  // earlier tokens that this update makes obsolete
-  std::uint32_t repaired_from = 0;     // where a fresh render would differ from this branch
+  // How many key messages the conversation's first request had. Those may be examples that others send too.
+  std::uint32_t first_request_keys = UINT32_MAX;
+  Hash rules;  // The rules by which hearth wrote the entry. It is zero in entries from format version 1.
 };
 
 struct TokenTotals {
@@ -96,8 +110,13 @@ struct SessionRecord {
   TokenTotals totals;
 };
 
-// The lines of one head, as sorted hashes. The head layout is learned from these.
-using HeadSample = std::vector<std::uint64_t>;
+// What the head layout remembers of one head. It holds hashes and no text.
+struct HeadSample {
+  Hash shared_part;                  // A digest of the stable instructions and the tools.
+  std::vector<std::uint64_t> lines;  // Sorted.
+  std::vector<std::uint64_t> units;  // The sections and blocks that could move, sorted.
+  std::vector<std::uint64_t> tools;  // Their names, in the head's order.
+};
 
 // A reply of the Responses API, kept for `previous_response_id`.
 struct StoredResponse {

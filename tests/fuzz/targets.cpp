@@ -17,12 +17,20 @@
 #include "kvcache/tiers/block_file.h"
 #include "kvcache/tiers/lease_file.h"
 #include "kvcache/tiers/record.h"
+#include "base/text.h"
+#include "session/history/withdrawn_text.h"
+#include "session/instructions/text_edits.h"
 #include "session/format/chat_format.h"
 #include "session/replies/agreement.h"
 #include "tests/support/temp_folder.h"
 
 namespace hearth::fuzz {
 namespace {
+
+const session::ClientTable& known_clients() {
+  static const session::ClientTable clients;
+  return clients;
+}
 
 // The formats read the schemas of tools and the arguments of calls.
 void render(const session::Conversation& conversation) {
@@ -36,10 +44,27 @@ void render(const session::Conversation& conversation) {
   }
 }
 
-void outline(session::Conversation conversation) {
-  normalise(conversation);
+void index_keys(session::Conversation conversation) {
+  normalise(conversation, known_clients());
   render(conversation);
-  HEARTH_CHECK(session::Outline("tenant", conversation).keys.size() == conversation.messages.size());
+  const session::IndexedConversation indexed("tenant", conversation, known_clients());
+  HEARTH_CHECK(indexed.keys.size() == conversation.messages.size());
+}
+
+// Two versions of one text, with a NUL between them, go through all that reads instructions and users' messages.
+void fuzz_instructions(std::string_view input) {
+  const auto [before, after] = parts_of(input);
+  const session::HeadLayout first = session::lay_out_head(before, {}, {}, known_clients());
+  const session::HeadSamples samples{std::make_shared<const session::HeadSample>(*first.sample)};
+  const session::HeadLayout second = session::lay_out_head(after, {}, samples, known_clients());
+  for (const std::string_view line : split(after, '\n')) {
+    HEARTH_CHECK(contains(second.stable, trim(line)) || contains(second.varying, trim(line)));
+  }
+  static_cast<void>(session::find_edits(before, after, "", known_clients()));
+  static_cast<void>(session::is_pruned(before, after, known_clients()));
+  static_cast<void>(session::hides_something(before, after));
+  static_cast<void>(session::read_fenced_files(after, session::FileList::editable));
+  index_keys({.instructions = std::string(before), .messages = {{.text = std::string(after)}}});
 }
 
 void fuzz_wire(std::string_view input) {
@@ -56,9 +81,9 @@ void fuzz_wire(std::string_view input) {
   static_cast<void>(api::responses::read_tools(body["tools"], requests[2].conversation));
   api::responses::read_items(body["input"], requests[2].conversation);
   api::responses::read_reply_settings(body, requests[2]);
-  static_cast<void>(api::read_cache_wishes({}, body));
+  static_cast<void>(api::read_cache_wishes({}, body, known_clients()));
   for (session::TurnRequest& request : requests) {
-    outline(std::move(request.conversation));
+    index_keys(std::move(request.conversation));
   }
   for (const relay::HostedApi* hosted : {&relay::chat_api(), &relay::messages_api(), &relay::responses_api()}) {
     if (auto reading = relay::read_request(*hosted, *document); reading.ok()) {
@@ -158,7 +183,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   static const std::map<std::string, void (*)(std::string_view)> targets{
       {"wire", fuzz_wire},     {"events", fuzz_events},   {"questions", fuzz_questions},
       {"calls", fuzz_calls},   {"schemas", fuzz_schemas}, {"tokenizer", fuzz_tokenizer},
-      {"models", fuzz_models}, {"configs", fuzz_configs}, {"blocks", fuzz_blocks}};
+      {"models", fuzz_models}, {"configs", fuzz_configs}, {"blocks", fuzz_blocks}, {"instructions", fuzz_instructions}};
   static const auto target = targets.at(hearth::Environment::current().get("HEARTH_TEST_FUZZ").value_or("wire"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

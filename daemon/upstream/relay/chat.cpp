@@ -83,7 +83,13 @@ class Chat final : public HostedApi {
       if (role == "assistant") {
         session::Message reply{.role = Role::assistant};
         add_to_reply(field, reply);
-        reading.add(std::move(reply), read_item(field));
+        std::vector<session::Message>& earlier = reading.conversation.messages;
+        if (!earlier.empty() && continues_reply(earlier.back(), reply)) {
+          join_reply(earlier.back(), std::move(reply));
+          reading.messages.back().push_back(read_item(field));
+        } else {
+          reading.add(std::move(reply), read_item(field));
+        }
       } else if (role == "tool") {
         reading.add({.role = Role::tool, .text = text_of(field["content"]), .call_id = field["tool_call_id"].string()},
                     read_item(field));

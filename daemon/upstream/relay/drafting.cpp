@@ -83,7 +83,7 @@ void Features::add(const Features& some, const Features& except) {
   tool_changes = tool_changes || (some.tool_changes && !except.tool_changes);
 }
 
-Result<Reading> read_request(const HostedApi& api, const json::Document& document) {
+Result<Reading> read_request(const HostedApi& api, const json::Document& document, const session::ClientTable& clients) {
   const json::Field body = document.root();
   const std::size_t message_count = body["messages"].or_else(body["input"]).size();
   if (message_count > session::max_messages) {
@@ -99,8 +99,11 @@ Result<Reading> read_request(const HostedApi& api, const json::Document& documen
   Hash digest;
   for (std::size_t index = 0; index < reading.messages.size(); ++index) {
     session::Message& message = conversation.messages[index];
-    if (message.role != Role::assistant) {
+    // Replies go on as the client sends them, except its own reply to a list of files, which stays where it first was.
+    if (message.role != Role::assistant || clients.matches(session::Habit::acknowledgements, message.text)) {
       message.wire = write_wire(reading.messages[index]);
+    }
+    if (message.role != Role::assistant) {
       continue;
     }
     for (const Item& item : reading.messages[index]) {

@@ -33,14 +33,14 @@ class Exchange final : public session::RunningTurn {
     name_the_providers_response();
     HEARTH_ASSIGN(const json::Document document, call_.body());
     const json::Field body = document.root();
-    HEARTH_ASSIGN(Reading reading, read_request(api_, document));
+    HEARTH_ASSIGN(Reading reading, read_request(api_, document, call_.service.clients()));
     HEARTH_ASSIGN(session::Origin origin, api::read_origin(call_, body, api_.name()));
     HEARTH_TRY(check_owner(reading.facts.continues));
     if (document.status().ok() && reuse_.emplace(call_, body, reading.conversation, origin).is_hit()) {
       reuse_->answer(origin, *api_.make_responder(call_, body));
       return false;
     }
-    const session::CacheWishes wishes = api::read_session_role(call_.request);
+    const session::CacheWishes wishes = api::read_session_role(call_.request, call_.service.clients());
     const std::string model = printable(shorten(body["model"].text(), 200));
     subject_ = fmt::format("{} on {}", model, api_.name());
     reading.facts.model = model;

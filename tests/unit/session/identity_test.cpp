@@ -1,6 +1,23 @@
+#include <set>
+
 #include "tests/unit/session/rig.h"
 
 namespace hearth::session {
+namespace {
+
+constexpr std::string_view long_greeting = "Hello! I am the shop's assistant. How can I help you today?";
+
+Conversation shop(int customer, std::string_view last_line) {
+  return {.instructions = fmt::format("Customer: RECORD-{}.\n{}\n{}", customer, last_line, numbered_lines("Rule", 30)),
+          .messages = {user("hi")}};
+}
+
+bool saw_only(const Exchange& exchange, int customer) {
+  const std::string own = fmt::format("RECORD-{}.", customer);
+  return exchange.saw(own) && exchange.prompt.find("RECORD-") == exchange.prompt.rfind("RECORD-");
+}
+
+}  // namespace
 
 TEST_CASE("the same first words under other instructions are another conversation") {
   Rig rig;
@@ -73,40 +90,128 @@ TEST_CASE("counting tokens agrees with a turn and changes nothing") {
   CHECK(rig.send(changed).row.prompt_tokens == counted);
 }
 
-TEST_CASE("known environment lines go after the tools from the first session on") {
+TEST_CASE("examples in a first request join no conversations") {
   Rig rig;
-  Conversation conversation = agent_conversation();
-  conversation.instructions = "Be brief.\n<env>\nFolder: /shop\n</env>\n" + conversation.instructions;
-  const Exchange first = rig.send(conversation);
-  CHECK(first.prompt.find("<env>\nFolder: /shop\n</env>\nToday's date") > first.prompt.find("</tools>"));
-  replace(conversation.instructions, "/shop", "/blog");
-  conversation.messages = {user("Write a post.")};
-  const Exchange second = rig.send(conversation);
-  CHECK(second.row.new_tokens < 100);
-  CHECK(!second.saw("/shop"));
+  std::set<std::string> sessions;
+  // Each request has the examples of the one before it, and one more.
+  std::vector<Message> examples;
+  for (int customer = 0; customer < 6; ++customer) {
+    examples.push_back(user(fmt::format("Where is parcel {}? I have been waiting for a whole week.", customer)));
+    examples.push_back(assistant(fmt::format("Let me check parcel {} for you, which will take only a moment.", customer)));
+    Conversation conversation = shop(customer, "");
+    conversation.messages = examples;
+    conversation.messages.push_back(user("And mine, which is just as late?"));
+    const Exchange exchange = rig.send(conversation);
+    CHECK(saw_only(exchange, customer));
+    CHECK(exchange.row.cause == Cause::none);
+    sessions.insert(exchange.row.session);
+  }
+  CHECK(sessions.size() == 6);
 }
 
-TEST_CASE("a line that is seen to differ moves in the second session, with its section") {
+TEST_CASE("a crowd with the same greeting stays apart while its instructions change") {
+  // The second crowd is too large to be weighed, and the change in the third is not known to be harmless.
+  for (const auto& [count, label, is_repaired] :
+       {std::tuple(20, "Current time", true), std::tuple(70, "Current time", false), std::tuple(20, "Request", true)}) {
+    CAPTURE(count);
+    Rig rig;
+    std::vector<Exchange> firsts;
+    firsts.reserve(count);
+    for (int customer = 0; customer < count; ++customer) {
+      firsts.push_back(rig.send(shop(customer, fmt::format("{}: 1", label)), long_greeting));
+    }
+    for (int customer = 0; customer < count; ++customer) {
+      Conversation conversation = shop(customer, fmt::format("{}: 2", label));
+      conversation.messages = {user("hi"), assistant(std::string(long_greeting)), user("Who am I?")};
+      const Exchange second = rig.send(conversation);
+      CHECK(saw_only(second, customer));
+      CHECK(second.is_a_clean_hit_after(firsts[customer]) == is_repaired);
+    }
+  }
+}
+
+TEST_CASE("a request that is as close to one conversation as to another joins neither") {
   Rig rig;
-  const auto open = [&](std::string_view name) {
-    Conversation conversation = agent_conversation();
-    conversation.instructions =
-        fmt::format("Ticket {0}\n<project>\nAbout:\nthe {0}\n</project>\n{1}", name, conversation.instructions);
-    conversation.messages = {user(fmt::format("Work on {}.", name))};
+  rig.send(shop(1, "Request: 1"), long_greeting);
+  rig.send(shop(2, "Request: 2"), long_greeting);
+  // This differs from its own conversation in one line, and from the other in one line too.
+  Conversation conversation = shop(1, "Request: 2");
+  conversation.messages = {user("hi"), assistant(std::string(long_greeting)), user("Who am I?")};
+  const Exchange exchange = rig.send(conversation);
+  CHECK(saw_only(exchange, 1));
+  CHECK(exchange.row.repairs.empty());
+}
+
+TEST_CASE("a greeting alone does not prove a conversation that hearth has never seen") {
+  Rig rig;
+  const Exchange first = rig.send(shop(1, ""), "Hello!");
+  Conversation stranger = shop(2, "");
+  stranger.messages = {user("hi"), assistant("Hello!"), user("Who am I?")};
+  const Exchange exchange = rig.send(stranger);
+  CHECK(saw_only(exchange, 2));
+  CHECK(exchange.row.session != first.row.session);
+}
+
+TEST_CASE("another session header is another conversation, whatever else is shared") {
+  Rig rig;
+  rig.origin.session_hint = "one";
+  Conversation conversation = shop(1, "");
+  const Exchange first = rig.converse(conversation, "Go on.", long_greeting);
+  conversation.instructions = shop(2, "").instructions;
+  rig.origin.session_hint = "two";
+  SUBCASE("by content") {}
+  SUBCASE("with an id that hearth minted") {
+    rig.origin.previous_request = first.row.id;
+  }
+  const Exchange second = rig.send(conversation);
+  CHECK(saw_only(second, 2));
+  CHECK(second.row.session != first.row.session);
+}
+
+TEST_CASE("the turns that followed are evidence, for a client that writes the replies itself") {
+  Rig rig;
+  const auto turn = [&](int customer, int number, std::string_view line) {
+    Conversation conversation = shop(customer, line);
+    for (int earlier = 1; earlier < number; ++earlier) {
+      conversation.messages.push_back(assistant("Please choose from the menu below."));
+      conversation.messages.push_back(user("The next page of the menu, please."));
+    }
     return rig.send(conversation);
   };
-  CHECK(open("shop").prompt.starts_with("<|im_start|>system\nTicket shop"));
-  rig.restart();
-  const Exchange second = open("blog");
-  CHECK(second.prompt.find("Ticket blog\n<project>\nAbout:\nthe blog\n</project>") > second.prompt.find("</tools>"));
-  CHECK(open("game").row.new_tokens < 120);
+  turn(1, 1, "Request: 1");
+  const Exchange second = turn(1, 2, "Request: 1");
+  const Exchange third = turn(1, 3, "Request: 2");
+  CHECK(third.is_a_clean_hit_after(second));
+  // Another customer goes the same way, always a step behind the first one's stored branch.
+  for (int number = 1; number <= 4; ++number) {
+    CHECK(saw_only(turn(2, number, fmt::format("Request: 1{}", number)), 2));
+  }
 }
 
-TEST_CASE("another agent's head teaches nothing") {
+TEST_CASE("instructions that are under half alike are read afresh, and nothing is said to be saved") {
   Rig rig;
-  rig.send({.instructions = numbered_lines("Rule", 10) + numbered_lines("Habit", 10), .messages = {user("One")}});
-  const std::string other = numbered_lines("Tip", 10) + numbered_lines("Habit", 10);
-  CHECK(rig.send({.instructions = other, .messages = {user("Two")}}).saw(other));
+  Conversation conversation = agent_conversation();
+  const Exchange first = rig.converse(conversation, "Go on.");
+  Conversation summary{.instructions = "Summarise the chat.", .messages = conversation.messages};
+  const Exchange side = rig.send(summary, numbered_lines("Summary", 3));
+  CHECK(side.prompt.starts_with("<|im_start|>system\nSummarise the chat.<|im_end|>"));
+  CHECK(!side.saw("Rule number"));
+  CHECK(side.row.saved_tokens == 0);
+  CHECK(side.row.cause == Cause::system_changed);
+  CHECK(contains(rig.explanation(side).advice, "side request"));
+  CHECK(rig.send(conversation).is_a_clean_hit_after(first));
+}
+
+TEST_CASE("sessions are found again after the table of clients has changed") {
+  Rig rig;
+  Conversation conversation = agent_conversation("<clock>10:01</clock>\nFix the parser.");
+  const Exchange first = rig.converse(conversation, "Go on.");
+  rig.options.client_facts = {{"mine", Habit::owned_tags, "clock"}};
+  rig.restart();
+  replace(conversation.messages[0].text, "10:01", "10:02");
+  const Exchange second = rig.send(conversation);
+  CHECK(second.is_a_clean_hit_after(first));
+  CHECK(second.saw("10:02"));
 }
 
 }  // namespace hearth::session

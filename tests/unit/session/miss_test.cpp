@@ -1,5 +1,4 @@
 #include "session/history/rebase.h"
-#include "session/ledger/explanation.h"
 #include "tests/unit/session/rig.h"
 
 namespace hearth::session {
@@ -18,10 +17,6 @@ struct Priced {
     CHECK(!next.row.reason.empty());
     return next;
   }
-
-  Explanation explanation(const Exchange& exchange) const {
-    return explain(rig.service->history(), rig.service->model(), exchange.row);
-  }
 };
 
 }  // namespace
@@ -37,7 +32,7 @@ TEST_CASE_FIXTURE(Priced, "an edited result is a miss with a place, two sides an
   CHECK(row.lost_cost == doctest::Approx((row.recomputed_tokens * 2.5e-6) + (row.lost_seconds * 0.01)));
   CHECK(row.cost == doctest::Approx((row.computed_tokens * 3e-6) + (row.cached_tokens * 0.5e-6) + (6 * 10e-6) + 0.01));
 
-  const Explanation why = explanation(second);
+  const Explanation why = rig.explanation(second);
   REQUIRE(why.divergence);
   CHECK(why.divergence->position == row.cached_tokens);
   CHECK(why.divergence->held == "Fix the parser. Line number 40 of this text.");
@@ -69,10 +64,17 @@ TEST_CASE_FIXTURE(Priced, "a compaction is named") {
   rig.converse(conversation, "Go on.");
   conversation.messages.erase(conversation.messages.begin() + 1, conversation.messages.begin() + 5);
   conversation.messages[0] = user("Summary: the parser is fixed.");
-  CHECK(!miss(Cause::compacted).saw("Line number"));
+  const Exchange compacted = miss(Cause::compacted);
+  CHECK(!compacted.saw("Line number"));
+  CHECK(rig.explanation(compacted).advice.starts_with("The context is not the limit"));
+  rig.backend.description.context_tokens = first.row.prompt_tokens + 1000;
+  CHECK(contains(rig.explanation(compacted).advice, "A larger --context"));
 }
 
 TEST_CASE_FIXTURE(Priced, "exact stability only diagnoses") {
+  conversation.instructions.insert(0, "<env>\nA block that the layout moves.\n</env>\n");
+  rig.backend.cache.clear();
+  rig.converse(conversation, "And then?");
   rig.origin.stability = Stability::exact;
   first = rig.converse(conversation, "Go on.", "<think>Hm.</think>Yes.");
   CHECK(first.row.cause == Cause::settings_changed);
@@ -85,14 +87,14 @@ TEST_CASE_FIXTURE(Priced, "exact stability only diagnoses") {
     replace(conversation.instructions, "2026-03-02", "2026-03-03");
     const Exchange second = miss(Cause::system_changed);
     CHECK(!second.saw("2026-03-02"));
-    CHECK(explanation(second).divergence->received == "Today's date: 2026-03-03");
+    CHECK(rig.explanation(second).divergence->received == "Today's date: 2026-03-03");
   }
   SUBCASE("a tool") {
     conversation.tools.remove("edit");
     CHECK(!miss(Cause::tools_changed).saw("\"edit\""));
   }
   SUBCASE("dropped thinking") {
-    conversation.messages[5].reasoning.clear();
+    conversation.messages[7].reasoning.clear();
     CHECK(!miss(Cause::messages_changed).saw("Hm."));
   }
   SUBCASE("a cleared result") {
@@ -142,8 +144,10 @@ TEST_CASE_FIXTURE(Priced, "a rebase leaves only the current text") {
   const Exchange repaired = rig.converse(conversation, "Go on.");
   REQUIRE(repaired.saw("2026-03-02"));
   Cause cause = Cause::rebased;
+  std::size_t new_bytes = 0;
   SUBCASE("when an update would be too dear") {
-    conversation.instructions += numbered_lines("Extra", 100);
+    conversation.tools.add(tool("manual", numbered_lines("Extra", 400)));
+    new_bytes = tool("manual", numbered_lines("Extra", 400))->definition().size();
   }
   SUBCASE("when the prompt would overflow") {
     rig.backend.description.context_tokens = repaired.row.prompt_tokens;
@@ -155,7 +159,7 @@ TEST_CASE_FIXTURE(Priced, "a rebase leaves only the current text") {
   rig.tokenizer->bytes_encoded = 0;
   const Exchange rebased = miss(cause);
   CHECK(!rebased.saw("2026-03-02"));
-  CHECK(rig.tokenizer->bytes_encoded < (2 * conversation.instructions.size()) + 1500);
+  CHECK(rig.tokenizer->bytes_encoded < (2 * (conversation.instructions.size() + new_bytes)) + 1500);
 
   conversation.messages.push_back(rebased.reply);
   conversation.messages.push_back(user("Ok"));
@@ -175,24 +179,79 @@ TEST_CASE_FIXTURE(Priced, "only a fresh render that overflows is refused") {
   CHECK(refused.error().code == ErrorCode::context_overflow);
 }
 
+TEST_CASE("all text that was read before is counted, however many places changed") {
+  Rig rig;
+  const auto history = [](int version, std::string_view ending) {
+    std::string file = numbered_lines("Line", 120) + std::string(ending);
+    replace(file, "number 60 ", fmt::format("version {} ", version));
+    return Conversation{.instructions = "Work.",
+                        .messages = {user(fmt::format("map {}", version)), assistant("ok"), user(file), assistant("ok"),
+                                     user("First.")}};
+  };
+  const Exchange first = rig.send(history(1, ""));
+  Conversation conversation = history(2, numbered_lines("A novelty", 1));
+  conversation.messages.insert(conversation.messages.end(), {first.reply, user("Second.")});
+  const Exchange second = rig.send(conversation);
+  CHECK(second.row.session == first.row.session);
+  CHECK(second.row.new_tokens > 50);
+  CHECK(second.row.new_tokens < 100);
+  const Divergence change = *rig.explanation(second).divergence;
+  CHECK(change.position == second.row.missed_at);
+  CHECK(std::tuple(change.place, change.held, change.received) == std::tuple("user message 1", "map 1", "map 2"));
+}
+
+TEST_CASE("appending is never a miss, even of text that the session has read") {
+  Rig rig;
+  Conversation conversation = agent_conversation();
+  const std::string result = conversation.messages[2].text;
+  for (int turn = 0; turn < 3; ++turn) {
+    CHECK(rig.converse(conversation, result, call_text("read", "{}")).row.cause == Cause::none);
+  }
+  for (int retry = 0; retry < 3; ++retry) {
+    conversation.messages.push_back(user("That was cut off. Try again, and make it shorter this time."));
+    CHECK(rig.send(conversation).row.cause == Cause::none);
+  }
+}
+
+TEST_CASE_FIXTURE(Priced, "the diff shows messages that were taken out") {
+  rig.converse(conversation, "Forget this.", "An answer that was wrong.");
+  rig.converse(conversation, numbered_lines("Kept", 10));
+  rig.converse(conversation, "Go on.");
+  conversation.messages.erase(conversation.messages.begin() + 4, conversation.messages.begin() + 6);
+  const Divergence change = *rig.explanation(miss(Cause::messages_changed)).divergence;
+  CHECK(change.held == "Now the lexer.\nAn answer that was wrong.");
+  CHECK(change.received.empty());
+}
+
+TEST_CASE_FIXTURE(Priced, "advice names no setting that is in force already") {
+  rig.backend.cache.clear();
+  rig.clock.advance(std::chrono::hours(25));
+  const Exchange expired = miss(Cause::expired);
+  CHECK(contains(rig.explanation(expired).advice, "--cache-retention long"));
+  rig.options.retention = std::chrono::hours(24);
+  CHECK(!contains(rig.explanation(expired).advice, "--cache-retention"));
+}
+
 TEST_CASE("the rebase rules, at their edges") {
   const auto rebases = [](RepairBudget budget) {
     budget.window = 10'000;
     return !reason_to_rebase(budget).empty();
   };
-  CHECK(!rebases({.new_update = 256, .avoided = 10}));
-  CHECK(rebases({.new_update = 257, .avoided = 512}));
-  CHECK(!rebases({.new_update = 257, .avoided = 514}));
-  CHECK(!rebases({.prompt = 2000, .all_updates = 1024}));
-  CHECK(rebases({.prompt = 4096, .all_updates = 1025}));
-  CHECK(!rebases({.prompt = 4100, .all_updates = 1025}));
+  CHECK(!rebases({.computed = 300, .fresh_computed = 310, .new_head_update = 256}));
+  CHECK(rebases({.computed = 300, .fresh_computed = 556, .new_head_update = 257}));
+  CHECK(!rebases({.computed = 300, .fresh_computed = 557, .new_head_update = 257}));
+  CHECK(!rebases({.prompt = 2000, .head_updates = 1024}));
+  CHECK(rebases({.prompt = 4096, .head_updates = 1025}));
+  CHECK(!rebases({.prompt = 4100, .head_updates = 1025}));
+  CHECK(rebases({.prompt = 4000, .all_updates = 2001, .withdrawn = 2001}));
+  CHECK(!rebases({.prompt = 4000, .all_updates = 3000, .withdrawn = 2000}));
   CHECK(rebases({.prompt = 7001, .withdrawn = 1001}));
   CHECK(!rebases({.prompt = 7000, .withdrawn = 1001}));
   CHECK(!rebases({.prompt = 9000, .withdrawn = 1000}));
   CHECK(!rebases({.prompt = 10'000}));
   CHECK(rebases({.prompt = 10'001}));
-  CHECK(rebases({.cached = 50, .repaired_from = 50}));
-  CHECK(!rebases({.cached = 51, .repaired_from = 50}));
+  CHECK(rebases({.computed = 50, .fresh_computed = 50}));
+  CHECK(!rebases({.computed = 50, .fresh_computed = 51}));
 }
 
 }  // namespace hearth::session

@@ -10,6 +10,11 @@ namespace {
 constexpr int conversation_count = 3;
 constexpr std::string_view cleared = "[Old tool result content cleared]";
 
+std::string typed_in(const Message& message) {
+  static const ClientTable clients;
+  return split_user_text(message.text, "", clients).typed;
+}
+
 class Editor {
  public:
   Editor(int number, std::mt19937& random) : number_(number), random_(random) {
@@ -39,7 +44,7 @@ class Editor {
         message.text = message.role == Role::tool ? std::string(cleared) : message.text;
         return true;
       case 5:
-        withdrawn.push_back(message.role == Role::user ? split_user_text(message.text).typed : "");
+        withdrawn.push_back(message.role == Role::user ? typed_in(message) : "");
         message.text = line();
         return false;
       case 6:
@@ -54,7 +59,7 @@ class Editor {
     }
   }
 
-  std::string line() { return fmt::format("Line {} of owner{}.", ++lines_, number_); }
+  std::string line() { return fmt::format("This is line {} of owner{}.", ++lines_, number_); }
 
   std::string reply() {
     const std::string thinking = random_() % 2 == 0 ? "<think>" + line() + "</think>" : "";
@@ -80,7 +85,7 @@ class Editor {
       message.text = line();
     } else if (message.role == Role::user) {
       const std::string block = random_() % 3 == 0 ? "" : "\n<system-reminder>\n" + line() + "\n</system-reminder>";
-      message.text = split_user_text(message.text).typed + block;
+      message.text = typed_in(message) + block;
     }
   }
 
@@ -160,7 +165,9 @@ TEST_CASE("under random edits the model reads the current text, and only its own
       const Exchange exchange = rig.converse(editor.conversation, editor.line(), editor.reply());
       check_truth(exchange, before, number);
       if (repairable) {
-        REQUIRE_MESSAGE((exchange.row.cause == Cause::none || exchange.row.cause == Cause::rebased),
+        // A block or a system message that was taken out has to leave the context.
+        const bool was_withdrawn = contains(exchange.row.reason, "taken out");
+        REQUIRE_MESSAGE((exchange.row.cause == Cause::none || exchange.row.cause == Cause::rebased || was_withdrawn),
                         exchange.row.reason);
       }
       repairs += exchange.row.repairs.size();

@@ -55,7 +55,7 @@ TEST_CASE_FIXTURE(Warm, "a new date is appended once, before the user's words") 
   replace(conversation.instructions, "2026-03-02", "2026-03-03");
   const Exchange second = rig.converse(conversation, "Thanks.");
   CHECK(second.is_a_clean_hit_after(first));
-  CHECK(second.prompt.find("2026-03-03") < second.prompt.find("Now the lexer."));
+  CHECK(second.saw_in_order("2026-03-03", "Now the lexer."));
   CHECK(second.prompt.rfind("2026-03-02") > first.prompt.size());
   CHECK(second.row.repairs == std::vector<std::string>{"instructions"});
   CHECK(second.row.saved_tokens > 3000);
@@ -63,7 +63,7 @@ TEST_CASE_FIXTURE(Warm, "a new date is appended once, before the user's words") 
   const Exchange third = rig.send(conversation);
   CHECK(third.is_a_clean_hit_after(second));
   CHECK(third.row.repairs.empty());
-  CHECK(third.prompt.find("2026-03-03") == third.prompt.rfind("2026-03-03"));
+  CHECK(third.prompt.rfind("2026-03-03") == second.prompt.rfind("2026-03-03"));
 }
 
 TEST_CASE_FIXTURE(Warm, "a retry finds its own update") {
@@ -104,7 +104,7 @@ TEST_CASE("an update never comes between a call and its result") {
   replace(conversation.instructions, "2026-03-02", "2026-03-03");
   const Exchange second = rig.send(conversation);
   CHECK(second.is_a_clean_hit_after(first));
-  CHECK(second.prompt.find("3 files") < second.prompt.find("2026-03-03"));
+  CHECK(second.saw_in_order("3 files", "2026-03-03"));
 }
 
 TEST_CASE_FIXTURE(Warm, "a deferred tool enters where it is loaded") {
@@ -139,14 +139,17 @@ TEST_CASE("a block that the client owns") {
     CHECK(contains(text, "Mode: plan"));
     CHECK(!contains(text, "<|im_start|>system"));
   }
-  SUBCASE("is noticed when it is gone") {
+  SUBCASE("leaves the context when it is gone") {
     replace(conversation.messages[0].text, "\n\n" + block, "");
-    CHECK(contains(appended(), "no longer includes the earlier <environment_details> block"));
+    const Exchange next = rig.send(conversation);
+    CHECK(!next.saw("Open tabs"));
+    CHECK(next.row.cause == Cause::messages_changed);
+    CHECK(contains(rig.explanation(next).divergence->held, "Open tabs"));
   }
   SUBCASE("goes quietly when a newer one follows") {
     replace(conversation.messages[0].text, "\n\n" + block, "");
     conversation.messages.back().text += "\n\n" + block;
-    CHECK(!contains(appended(), "no longer"));
+    CHECK(appended().starts_with("Done.<|im_end|>\n<|im_start|>user\nGo on."));
   }
   SUBCASE("may be added to an earlier message") {
     conversation.messages.insert(conversation.messages.begin(), user("<system-reminder>Use tabs.</system-reminder>"));
@@ -165,73 +168,6 @@ TEST_CASE("a tagged block inside a tool result is not the client's") {
   CHECK(second.row.cause == Cause::messages_changed);
 }
 
-TEST_CASE_FIXTURE(Warm, "a cleared result is kept") {
-  conversation.messages[2].text = "[Old tool result content cleared]";
-  CHECK(appended() == plain_turn);
-}
-
-TEST_CASE_FIXTURE(Warm, "a redacted result is obeyed") {
-  conversation.messages[2].text = "[redacted]";
-  const Exchange second = rig.send(conversation);
-  CHECK(second.saw("[redacted]"));
-  CHECK(!second.saw("Line number 1 "));
-}
-
-TEST_CASE("an echo that differs harmlessly keeps the sampled tokens") {
-  Rig rig;
-  Conversation conversation = agent_conversation();
-  const std::string arguments = R"({ "command" : "cd /shop && make  \nls", "b": 1.0, "a": "\u00e9" })";
-  const Exchange first =
-      rig.converse(conversation, "ok", "<think>\nBuild it.\n</think>\n\nBuilding.\n" + call_text("shell", arguments));
-  Message& echo = conversation.messages[3];
-  std::string& echoed = echo.calls.at(0).arguments;
-
-  SUBCASE("without its thinking") {
-    echo.reasoning.clear();
-  }
-  SUBCASE("with other white space") {
-    echo.text += " \n";
-  }
-  SUBCASE("with its arguments sorted") {
-    echoed = "{\"a\":\"\xc3\xa9\",\"b\":1,\"command\":\"cd /shop && make  \\nls\"}";
-  }
-  SUBCASE("with a default added") {
-    replace(echoed, R"("b")", R"("replace_all": false, "b")");
-  }
-  SUBCASE("without the cd") {
-    replace(echoed, "cd /shop && ", "");
-  }
-  SUBCASE("without trailing blanks") {
-    replace(echoed, "make  ", "make");
-  }
-  SUBCASE("renamed as invalid") {
-    echo.calls[0] = {echo.calls[0].id, "invalid", R"({"error": "no"})"};
-  }
-
-  const Exchange second = rig.send(conversation);
-  CHECK(second.is_a_clean_hit_after(first));
-  CHECK(second.saw("Build it.\n</think>\n\nBuilding.\n" + call_text("shell", arguments)));
-  CHECK(second.row.cached_tokens == first.row.prompt_tokens + first.row.output_tokens - 1);
-}
-
-TEST_CASE("an echo that really differs is obeyed") {
-  Rig rig;
-  Conversation conversation = agent_conversation();
-  rig.converse(conversation, "ok", "<think>Plan A.</think>" + call_text("shell", R"({"command": "make"})"));
-  Message& echo = conversation.messages[3];
-  std::string shown;
-  SUBCASE("in an argument") {
-    shown = echo.calls[0].arguments = R"({"command": "rm"})";
-  }
-  SUBCASE("by an argument more") {
-    shown = echo.calls[0].arguments = R"({"command": "make", "force": true})";
-  }
-  SUBCASE("in its thinking") {
-    shown = echo.reasoning = "Plan B.";
-  }
-  CHECK(rig.send(conversation).saw(shown));
-}
-
 TEST_CASE("parallel results are read in the order of their calls") {
   Rig rig;
   Conversation conversation = agent_conversation();
@@ -240,7 +176,7 @@ TEST_CASE("parallel results are read in the order of their calls") {
   conversation.messages[5].text = "from shell";
   std::swap(conversation.messages[4], conversation.messages[5]);
   const Exchange second = rig.send(conversation);
-  CHECK(second.prompt.find("from read") < second.prompt.find("from shell"));
+  CHECK(second.saw_in_order("from read", "from shell"));
 }
 
 TEST_CASE_FIXTURE(Warm, "side requests and subagents leave the main line alone") {
@@ -249,7 +185,7 @@ TEST_CASE_FIXTURE(Warm, "side requests and subagents leave the main line alone")
   side.messages.back() = user("Summarise the conversation.");
   CHECK(rig.send(side).is_a_clean_hit_after(first));
   side.instructions = numbered_lines("You keep the memory. Point", 200);
-  CHECK(rig.send(side).row.cause == Cause::rebased);
+  CHECK(rig.send(side).row.cause == Cause::system_changed);
   CHECK(rig.send(agent_conversation("Check the readme.")).row.session != first.row.session);
   CHECK(appended() == plain_turn);
 }

@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/random_id.h"
-#include "session/ledger/explanation.h"
 
 namespace hearth::session {
 namespace {
@@ -24,7 +23,7 @@ class Collector final : public TurnListener {
 
 }  // namespace
 
-Rig::Rig(ServiceOptions options) : options_(std::move(options)) {
+Rig::Rig(ServiceOptions first_options) : options(std::move(first_options)) {
   log::set_level(log::Level::error);
   restart();
 }
@@ -35,7 +34,7 @@ void Rig::restart(std::string_view format, std::string model_name) {
   clock.advance(std::chrono::seconds(1));
   store = *Store::open(folder.path() / "hearth.db");
   service = std::make_unique<Service>(*make_chat_model(std::move(model_name), tokenizer, format), backend, *store,
-                                      clock, options_);
+                                      clock, options);
 }
 
 Result<Exchange> Rig::try_send(const Conversation& conversation, std::string_view reply) {
@@ -72,6 +71,11 @@ Exchange Rig::converse(Conversation& conversation, std::string_view next_words, 
     conversation.messages.push_back(user(std::string(next_words)));
   }
   return exchange;
+}
+
+Explanation Rig::explanation(const Exchange& exchange) const {
+  return explain(service->history(), service->model(), exchange.row,
+                 Circumstances{backend.description.context_tokens, options.retention});
 }
 
 Message user(std::string text) {

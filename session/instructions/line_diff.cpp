@@ -1,20 +1,21 @@
-#include "session/history/line_diff.h"
+#include "session/instructions/line_diff.h"
 
 #include <algorithm>
 #include <span>
 
+#include "base/hash.h"
 #include "base/text.h"
 
 namespace hearth::session {
 namespace {
 
-using LineSpan = std::span<const std::string_view>;
+using Keys = std::span<const std::uint64_t>;
 
 // The table below has one cell for each pair of lines.
 constexpr std::size_t most_cells = 4'000'000;
 
 // Marks the lines of a longest common subsequence.
-void mark_common(LineSpan before, LineSpan after, std::span<char> kept_before, std::span<char> kept_after) {
+void mark_common(Keys before, Keys after, std::span<char> kept_before, std::span<char> kept_after) {
   const std::size_t width = after.size() + 1;
   if ((before.size() + 1) * width > most_cells) {
     return;
@@ -53,35 +54,55 @@ std::pair<std::size_t, std::size_t> common_ends(const Range& before, const Range
   return {front, back};
 }
 
+std::vector<std::uint64_t> keys_of_lines(const std::vector<std::string_view>& lines) {
+  std::vector<std::uint64_t> keys(lines.size());
+  std::ranges::transform(lines, keys.begin(), [](std::string_view line) { return hash_text(line).low; });
+  return keys;
+}
+
 }  // namespace
 
-std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {
-  const std::vector<std::string_view> old_lines = split(before, '\n');
-  const std::vector<std::string_view> new_lines = split(after, '\n');
-  const auto [front, back] = common_ends(old_lines, new_lines);
-  const LineSpan old_middle = LineSpan(old_lines).subspan(front, old_lines.size() - front - back);
-  const LineSpan new_middle = LineSpan(new_lines).subspan(front, new_lines.size() - front - back);
+std::vector<DiffSpan> diff_keys(std::span<const std::uint64_t> before, std::span<const std::uint64_t> after) {
+  const auto [front, back] = common_ends(before, after);
+  const Keys old_middle = before.subspan(front, before.size() - front - back);
+  const Keys new_middle = after.subspan(front, after.size() - front - back);
   std::vector<char> old_kept(old_middle.size());
   std::vector<char> new_kept(new_middle.size());
   mark_common(old_middle, new_middle, old_kept, new_kept);
 
-  std::string_view line_before;
-  const auto pass = [&](std::string_view line) { line_before = trim(line).empty() ? line_before : line; };
-  std::ranges::for_each(LineSpan(new_lines).first(front), pass);
-  std::vector<Hunk> hunks;
+  std::vector<DiffSpan> spans;
   for (std::size_t i = 0, j = 0; i < old_middle.size() || j < new_middle.size(); ++i, ++j) {
-    Hunk hunk{.line_before = line_before};
-    for (; i < old_middle.size() && old_kept[i] == 0; ++i) {
-      hunk.removed.push_back(old_middle[i]);
+    DiffSpan span{.old_begin = front + i, .new_begin = front + j};
+    while (i < old_middle.size() && old_kept[i] == 0) {
+      ++i;
     }
-    for (; j < new_middle.size() && new_kept[j] == 0; ++j) {
-      hunk.added.push_back(new_middle[j]);
-      pass(new_middle[j]);
+    while (j < new_middle.size() && new_kept[j] == 0) {
+      ++j;
     }
-    if (!hunk.removed.empty() || !hunk.added.empty()) {
-      hunks.push_back(std::move(hunk));
+    span.old_end = front + i;
+    span.new_end = front + j;
+    if (span.old_begin < span.old_end || span.new_begin < span.new_end) {
+      spans.push_back(span);
     }
-    pass(j < new_middle.size() ? new_middle[j] : "");
+  }
+  return spans;
+}
+
+std::vector<Hunk> diff_lines(std::string_view before, std::string_view after) {
+  const std::vector<std::string_view> old_lines = split(before, '\n');
+  const std::vector<std::string_view> new_lines = split(after, '\n');
+  const auto part = [](const std::vector<std::string_view>& lines, std::size_t begin, std::size_t end) {
+    const auto some = std::span(lines).subspan(begin, end - begin);
+    return std::vector(some.begin(), some.end());
+  };
+  std::vector<Hunk> hunks;
+  for (const DiffSpan& span : diff_keys(keys_of_lines(old_lines), keys_of_lines(new_lines))) {
+    std::size_t above = span.new_begin;
+    while (above > 0 && trim(new_lines[above - 1]).empty()) {
+      --above;
+    }
+    hunks.push_back({above > 0 ? new_lines[above - 1] : "", part(old_lines, span.old_begin, span.old_end),
+                     part(new_lines, span.new_begin, span.new_end)});
   }
   return hunks;
 }
@@ -96,7 +117,7 @@ double similarity(std::string_view before, std::string_view after) {
       removed += line.size() + 1;
     }
   }
-  // LineSpan alone would call two long one-line texts strangers.
+  // Lines alone would call two long one-line texts strangers.
   const auto [front, back] = common_ends(before, after);
   const std::size_t common = std::max(before.size() - std::min(before.size(), removed), front + back);
   return static_cast<double>(common) / static_cast<double>(std::max(before.size(), after.size()));

@@ -1,0 +1,1 @@
+hearth_library(clients PUBLIC hearth_base)

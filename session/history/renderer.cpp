@@ -1,0 +1,152 @@
+#include "session/history/renderer.h"
+
+#include <algorithm>
+
+namespace hearth::session {
+namespace {
+
+void mark_breakpoint(const std::optional<Duration>& ttl, std::uint32_t position, Rendering& rendering) {
+  if (ttl) {
+    rendering.breakpoints.push_back({position, *ttl});
+  }
+}
+
+std::uint32_t paid_prefix(const Entry& tip) {
+  const Entry* entry = &tip;
+  while (entry->above() != nullptr && entry->paid_tokens() <= entry->begin()) {
+    entry = entry->above();
+  }
+  return entry->paid_tokens();
+}
+
+}  // namespace
+
+std::string_view Renderer::preamble() const {
+  return model_.format->preamble(options_.thinking, options_.effort);
+}
+
+BranchBuilder Renderer::start(EntryRef base) const {
+  return {history_, model_, {plan_.session, plan_.match.first_request_keys, options_.provider}, std::move(base)};
+}
+
+void Renderer::add_message(std::size_t index, BranchBuilder& branch) const {
+  const std::vector<EntryRef>& matched = plan_.match.key_entries;
+  const std::size_t place = branch.tip()->key_count();
+  const bool is_matched = request_.keys[index].is_key && place < matched.size();
+  branch.add_message(request_.conversation.messages[index], request_.keys[index],
+                     is_matched ? matched[place].get() : nullptr);
+}
+
+Rendering Renderer::afresh() const {
+  const Conversation& conversation = request_.conversation;
+  BranchBuilder branch = start(nullptr);
+  branch.add_head(request_, options_.stability, preamble());
+  Rendering rendering{.head_sample = branch.head_sample(),
+                      .stable_head_end = options_.needs_checkpoints ? branch.stable_head_end() : 0};
+  mark_breakpoint(conversation.head_mark, branch.tip()->end(), rendering);
+  for (std::size_t index = 0; index < conversation.messages.size(); ++index) {
+    add_message(index, branch);
+    mark_breakpoint(conversation.messages[index].cache_mark, branch.tip()->end(), rendering);
+  }
+  open_reply(branch.tip(), rendering);
+  return rendering;
+}
+
+Rendering Renderer::after(const EntryRef& base, const Changes& changes) const {
+  const std::vector<Message>& messages = request_.conversation.messages;
+  const std::size_t first = request_.messages_through(base->key_count());
+  const std::size_t update_place = place_for_update(first);
+  Rendering rendering;
+  mark_breakpoints_above(*base, first, rendering);
+  BranchBuilder branch = start(base);
+  bool update_is_due = !changes.empty();
+  tools::ToolSet tools = update_is_due ? request_.tools_after(first) : tools::ToolSet();
+  for (std::size_t index = first; index <= messages.size(); ++index) {
+    update_is_due = update_is_due && !branch.reuse_update(request_, tools, changes);
+    if (update_is_due && index == update_place) {
+      branch.add_update(request_, tools, changes);
+      rendering.repairs = {.update_tokens = static_cast<std::uint32_t>(branch.tip()->tokens.size()),
+                           .to = branch.tip()->begin()};
+      update_is_due = false;
+    }
+    if (index == messages.size()) {
+      break;
+    }
+    // The update says what is new in a list of files, wherever the client has moved that list.
+    if (!request_.keys[index].is_file_list) {
+      add_message(index, branch);
+    }
+    mark_breakpoint(messages[index].cache_mark, branch.tip()->end(), rendering);
+    apply_tool_changes(messages[index], tools);
+  }
+  open_reply(branch.tip(), rendering);
+  return rendering;
+}
+
+std::uint32_t Renderer::cost_of_echo(const Entry& reply) const {
+  const std::size_t place = reply.key_count() - 1;
+  BranchBuilder branch = start(reply.above()->shared_from_this());
+  branch.add_message(request_.key_message(place), request_.key_message_keys(place));
+  const Tokens& echo = branch.tip()->tokens;
+  return static_cast<std::uint32_t>(echo.end() - std::ranges::mismatch(echo, reply.tokens).in1);
+}
+
+// An update goes before the user's newest words, so that the question comes last, and never between a call and its
+// results.
+std::size_t Renderer::place_for_update(std::size_t first) const {
+  const std::vector<Message>& messages = request_.conversation.messages;
+  std::size_t place = messages.size();
+  while (place > first && (messages[place - 1].role == Role::user || messages[place - 1].role == Role::system)) {
+    --place;
+  }
+  return place;
+}
+
+// A mark on an owned message stands where the next key message begins.
+void Renderer::mark_breakpoints_above(const Entry& base, std::size_t message_count, Rendering& rendering) const {
+  mark_breakpoint(request_.conversation.head_mark, base.head().end(), rendering);
+  std::size_t place = 0;
+  for (std::size_t index = 0; index < message_count; ++index) {
+    const Entry& entry = *plan_.match.key_entries[place];
+    const bool is_key = request_.keys[index].is_key;
+    mark_breakpoint(request_.conversation.messages[index].cache_mark, is_key ? entry.end() : entry.begin(), rendering);
+    place += is_key ? 1 : 0;
+  }
+}
+
+void Renderer::open_reply(const EntryRef& tip, Rendering& rendering) const {
+  PromptText opening;
+  OpenTurn open = tip->open_turn;
+  if (!options_.reply_note.empty()) {
+    model_.format->write_turn(open, Role::system, PromptText().text(options_.reply_note), opening);
+    open = Role::system;
+  }
+  const std::string& prefill = request_.conversation.prefill;
+  const ReplyOpening settings{.thinking = options_.thinking && prefill.empty(),
+                              .preamble = preamble(),
+                              .head_preamble = tip->head().message.text};
+  rendering.syntax = model_.format->open_reply(open, settings, opening);
+  const Tokens tokens = opening.text(prefill).encode(*model_.tokenizer);
+  rendering.tip = tip;
+  rendering.prompt = tip->branch_tokens();
+  rendering.prompt.insert(rendering.prompt.end(), tokens.begin(), tokens.end());
+  rendering.expected_cached = expected_cached(rendering);
+}
+
+std::uint32_t Renderer::expected_cached(const Rendering& rendering) const {
+  // The last token is always run, for its logits.
+  const TokenSpan reusable = TokenSpan(rendering.prompt).first(rendering.prompt.size() - 1);
+  if (options_.cached_prefix) {
+    return options_.cached_prefix(reusable);
+  }
+  // A provider caches whole messages. A server that takes tokens also has the beginning of one that changed.
+  const EntryRef& previous = plan_.match.previous;
+  if (options_.provider != nullptr || !previous || previous->dialect != model_.dialect) {
+    return paid_prefix(*rendering.tip);
+  }
+  const Tokens before = previous->branch_tokens();
+  const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, reusable).in1 - before.begin());
+  return std::max(paid_prefix(*rendering.tip), std::min(common, paid_prefix(*previous)));
+}
+
+}  // namespace hearth::session

@@ -1,0 +1,1 @@
+hearth_library(instructions PUBLIC hearth_clients hearth_session_types)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "engine/tokenizer/tokenizer.h"
+#include "session/history/entry.h"
+
+namespace hearth::session {
+
+// The tokens [begin, end) of a prompt.
+struct TokenRange {
+  std::uint32_t begin = 0;
+  std::uint32_t end = 0;
+};
+
+// The parts of the branch `tip` whose text its session has read before, in order. Those are the entries that were
+// computed where they stand, and the text that is carried over from the part of `previous` which `tip` abandons.
+// A branch that only appends abandons nothing, so text that the client merely repeats never counts.
+[[nodiscard]] std::vector<TokenRange> find_text_read_before(const Entry& previous, const Entry& tip,
+                                                            const engine::Tokenizer& tokenizer);
+
+}  // namespace hearth::session
