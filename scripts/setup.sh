@@ -11,7 +11,7 @@ build_packages=(
 )
 
 # shellcheck disable=SC2034 # scripts/test uses it
-test_packages=(chromium curl dpkg-dev file fonts-dejavu-core jq neovim openssl tmux)
+test_packages=(chromium curl dpkg-dev file fonts-dejavu-core git jq neovim openssl tmux)
 
 say() {
   echo "hearth: $*" >&2
@@ -32,7 +32,7 @@ is_present() {
     g++) command -v "${CXX:-c++}" ;;
     ninja-build) command -v ninja ;;
     cmake | pkg-config | clang-22 | clang-format-22 | clang-tidy-22 | shellcheck) command -v "$1" ;;
-    chromium | curl | file | jq | openssl | tmux) command -v "$1" ;;
+    chromium | curl | file | git | jq | openssl | tmux) command -v "$1" ;;
     neovim) command -v nvim ;;
     dpkg-dev) ! uses_apt || command -v dpkg-shlibdeps ;;
     fonts-dejavu-core) ! uses_apt || [[ -d /usr/share/fonts/truetype/dejavu ]] ;;
@@ -137,6 +137,25 @@ find_llama_server() {
   if ! command -v llama-server && { [[ -x $folder/bin/llama-server ]] || conda_install "$folder" 'llama.cpp=*=cpu*'; }; then
     echo "$folder/bin/llama-server"
   fi
+}
+
+# Prints where Crush is, if it can be had.
+find_crush() {
+  local folder=$root/build-crush
+  if [[ -x $folder/bin/crush ]] || conda_install "$folder" crush=0.46.1; then
+    echo "$folder/bin/crush"
+  fi
+}
+
+# Prints where Aider is. It pins other versions of the SDKs than the tests use, so it has an environment of its own.
+find_aider() {
+  local folder=$root/.venv-aider
+  if [[ ! -x $folder/bin/aider ]]; then
+    say "installing Aider in $folder"
+    python3 -m venv "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check aider-chat==0.86.2 >&2 || die "could not install Aider"
+  fi
+  echo "$folder/bin/aider"
 }
 
 # Makes .venv, and installs into it again whenever a list of requirements changes.

@@ -110,7 +110,7 @@ void RelayedTurn::settle(const ProviderUsage& usage, Duration lifetime) {
     paid = before->prompt_tokens;
   }
   row_.prompt_tokens = usage.prompt_tokens;
-  const Diagnosis diagnosis(plan_, service_.model(), service_.clients(),
+  const Diagnosis diagnosis(plan_, service_.model(), service_.history(),
                             CacheFacts{.model = facts_.model,
                                        .cache_root = cache_root(),
                                        .stability = stability(),

@@ -112,7 +112,7 @@ Status Turn::prepare_round() {
   plan_ = std::move(next);
   if (!diagnosis_) {
     const kvcache::TierStats disk = service_.backend().stats().tiers.disk;
-    diagnosis_.emplace(plan_, model, service_.clients(),
+    diagnosis_.emplace(plan_, model, service_.history(),
                        CacheFacts{model.name, cache_root(), stability(), result_.row.started_at, service_.started_at(),
                                   service_.options().retention, disk.capacity_tokens > 0 && disk.fault.empty(),
                                   service_.backend().info().remote});

@@ -186,9 +186,12 @@ def reworded_tools(data: Json) -> Iterator[Trial]:
 
 
 def removed_tools(data: Json) -> Iterator[Trial]:
-    """The constraint never lets a removed tool be called, so the wrong answer is the other tool that is left."""
-    for name, text, job in data["jobs"]:
-        yield calls([SHELL, SPARE, (name, text)], [SHELL, SPARE], job, "shell", SPARE[0])
+    """One of two tools that fit the job goes. The constraint never lets that one be called, so the wrong answer is a
+    third tool, which does not fit."""
+    for number, (name, text, job) in enumerate(data["jobs"]):
+        gone, stays = (SHELL, (name, text)) if number % 2 else ((name, text), SHELL)
+        left = [SPARE, stays] if number // 2 % 2 else [stays, SPARE]
+        yield calls([*left, gone], left, job, stays[0], SPARE[0])
 
 
 KINDS: dict[str, Callable[[Json], Iterator[Trial]]] = {

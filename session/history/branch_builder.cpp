@@ -145,10 +145,8 @@ PromptText BranchBuilder::render(const Message& message) const {
   }
   PromptText content;
   content.text(message.text);
-  if (!message.unloads.empty()) {
-    tools::ToolSet remaining = *tip_->tools;
-    apply_tool_changes(message, remaining);
-    content.paragraph().text(removal_notice(message.unloads, remaining));
+  for (const std::string& name : message.unloads) {
+    content.paragraph().text(removal_notice(name));
   }
   std::vector<tools::ToolRef> unseen;
   for (const ToolLoad& load : message.loads) {
@@ -202,7 +200,8 @@ Hash BranchBuilder::update_id(const IndexedConversation& request, const tools::T
       id = chain(chain(id, name_of(block.role)), block.text);
     }
   }
-  for (const auto& [file, is_new] : changes.files) {
+  for (const FileChange& change : changes.files) {
+    const ListedFile& file = change.file;
     id = chain(chain(chain(id, Hash{static_cast<std::uint64_t>(file.list)}), file.name), file.text);
   }
   return id;

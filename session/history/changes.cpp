@@ -19,6 +19,32 @@ bool is_same_kind(const OwnedBlock& one, const OwnedBlock& other) {
   return one.role == other.role && opening_tag(one.text) == opening_tag(other.text);
 }
 
+// The first few lines that a file lost, and that files which did not change have too.
+std::vector<PlacedLine> kept_elsewhere(std::string_view before, std::string_view after, const FileTexts& held,
+                                       const FileTexts& sent) {
+  constexpr std::size_t most_tried = 8;
+  constexpr std::size_t most_found = 2;
+  std::vector<std::string> lost;
+  for (const Hunk& hunk : diff_lines(before, after)) {
+    for (const std::string_view line : hunk.removed) {
+      // Lines such as "}" are in every file, and say nothing.
+      if (lost.size() < most_tried && trim(line).size() >= 8 && line.size() <= 120) {
+        lost.emplace_back(line);
+      }
+    }
+  }
+  std::vector<PlacedLine> found;
+  for (const auto& [name, text] : sent) {
+    const bool is_unchanged = held.contains(name) && held.at(name) == text && name.first != FileList::repository_map;
+    for (const std::string& line : lost) {
+      if (is_unchanged && found.size() < most_found && contains(text, "\n" + line + "\n")) {
+        found.push_back({std::string(name.second), line});
+      }
+    }
+  }
+  return found;
+}
+
 class ChangeFinder {
  public:
   ChangeFinder(const Entry& base, const IndexedConversation& request, const ClientTable& clients)
@@ -66,6 +92,25 @@ class ChangeFinder {
     changes_.instructions = *base_.instructions != request_.conversation.instructions;
     if (changes_.instructions) {
       changes_.instruction_edits = edits_between(*base_.instructions, request_.conversation.instructions, 0);
+    }
+    if (!changes_.instruction_edits.empty() && base_.instructions != base_.head().instructions) {
+      recall_earlier_edits();
+    }
+  }
+
+  void recall_earlier_edits() {
+    // They are repeated in every update, so they must stay short.
+    constexpr std::size_t most_bytes = 300;
+    std::size_t bytes = 0;
+    const std::string& first = *base_.head().instructions;
+    for (const TextEdit& edit : find_edits(first, request_.conversation.instructions, "", clients_).edits) {
+      for (const std::string_view line : split(edit.kind == TextEdit::Kind::replaced && edit.is_flat ? std::string_view(edit.new_text) : "", '\n')) {
+        const auto says_it = [&](const TextEdit& newer) { return contains(newer.new_text, line); };
+        if (bytes + line.size() <= most_bytes && std::ranges::none_of(changes_.instruction_edits, says_it)) {
+          changes_.earlier_edits.push_back({.place = edit.place, .new_text = std::string(line)});
+          bytes += line.size();
+        }
+      }
     }
   }
 
@@ -201,7 +246,10 @@ class ChangeFinder {
     }
     for (const auto& [name, text] : sent) {
       if (const auto before = held.find(name); before == held.end() || before->second != text) {
-        changes_.files.push_back({{name.first, std::string(name.second), std::string(text)}, before == held.end()});
+        FileChange& change = changes_.files.emplace_back(FileChange{{name.first, std::string(name.second), std::string(text)}, before == held.end()});
+        if (!change.is_new && name.first != FileList::repository_map) {
+          change.unchanged = kept_elsewhere(before->second, text, held, sent);
+        }
       }
     }
   }

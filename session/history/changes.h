@@ -21,6 +21,7 @@ struct BlockChange {
 struct FileChange {
   ListedFile file;  // As it is now. Its text is empty if it has left the repository map.
   bool is_new = false;
+  std::vector<PlacedLine> unchanged;  // Lines that it lost and other files keep, which a model may confuse.
 };
 
 // A change that no update can be trusted to carry, so that the model has to read the text anew.
@@ -34,6 +35,7 @@ struct Obstacle {
 struct Changes {
   bool instructions = false;
   std::vector<TextEdit> instruction_edits;
+  std::vector<TextEdit> earlier_edits;  // Among many updates, a model loses track of those that are not repeated.
   tools::ToolChanges tools;
   std::vector<BlockChange> blocks;  // Only those that the model must be told of.
   std::vector<SlotEdit> slot_edits;

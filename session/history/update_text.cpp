@@ -7,22 +7,32 @@
 namespace hearth::session {
 namespace {
 
+// Small models follow new text much better when it stands both before and after the word of what it replaces.
+constexpr std::size_t longest_repeated = 160;
+
+std::string name_of_place(const TextEdit& edit) {
+  return fmt::format("Under \"{}\"", join(edit.place, "\" > \""));
+}
+
 std::string write_restatement(const TextEdit& edit) {
   std::string text;
   for (const PlacedLine& other : edit.unchanged) {
     text += fmt::format("Unchanged, for {}: {}\n", other.section, other.line);
   }
-  for (const PlacedLine& own : edit.changed) {
-    text += fmt::format("Changed, for {} only: {}\n\n", own.section, own.line);
+  if (!edit.unchanged.empty()) {
+    text += fmt::format("Changed, for {} only: {}\n\n", edit.changed->section, edit.changed->line);
+  } else if (edit.changed && edit.changed->line.size() <= longest_repeated) {
+    text = fmt::format("Changed: {}\n\nThe earlier version of this section is wrong now. ", edit.changed->line);
+  } else if (edit.new_text.size() <= longest_repeated) {
+    text = edit.new_text + "\nThis replaces the earlier version, which is wrong now. ";
+  } else {
+    text = "The earlier version of this section is wrong now. ";
   }
-  return fmt::format("{}From now on:\n{}", text.empty() ? "This section replaces its earlier version. " : text,
-                     edit.new_text);
+  return fmt::format("{}From now on:\n{}", text, edit.new_text);
 }
 
 std::string write_edit(const TextEdit& edit, Role role) {
-  // Small models follow a new line much better when it stands both before and after the old one.
-  constexpr std::size_t longest_repeated = 160;
-  std::string text = edit.place.empty() ? "" : fmt::format("Under \"{}\":\n", join(edit.place, "\" > \""));
+  std::string text = edit.place.empty() ? "" : name_of_place(edit) + ":\n";
   if (edit.kind == TextEdit::Kind::restated) {
     return text + write_restatement(edit);
   }
@@ -49,7 +59,7 @@ void write_block(const BlockChange& change, PromptText& out) {
 void write_files(const std::vector<FileChange>& changes, PromptText& out) {
   std::vector<std::string> unlisted;
   std::string summaries;
-  for (const auto& [file, is_new] : changes) {
+  for (const auto& [file, is_new, unchanged] : changes) {
     if (file.list == FileList::repository_map && !file.name.empty()) {
       file.text.empty() ? unlisted.push_back(file.name) : append_block(summaries, file.text);
     } else if (file.name.empty() && !file.text.empty()) {
@@ -60,6 +70,9 @@ void write_files(const std::vector<FileChange>& changes, PromptText& out) {
           is_new ? fmt::format("I have added {} to the chat.{}", file.name, use)
                  : fmt::format("{} has changed.{} Ignore its earlier contents. It now reads:", file.name, use));
       out.paragraph().text(file.text);
+    }
+    for (const PlacedLine& other : unchanged) {
+      out.paragraph().text(fmt::format("{} has not changed, and still has:\n{}", other.section, other.line));
     }
   }
   if (!unlisted.empty()) {
@@ -77,6 +90,12 @@ UpdateText write_text_update(const Changes& changes) {
   for (const TextEdit& edit : changes.instruction_edits) {
     update.system.paragraph().text(write_edit(edit, Role::system));
   }
+  for (const TextEdit& edit : changes.earlier_edits) {
+    if (&edit == &changes.earlier_edits.front()) {
+      update.system.paragraph().text("These earlier changes still hold:");
+    }
+    update.system.text(edit.place.empty() ? "\n" : fmt::format("\n{}: ", name_of_place(edit))).text(edit.new_text);
+  }
   for (const BlockChange& change : changes.blocks) {
     write_block(change, change.role == Role::system ? update.system : update.user);
   }
@@ -86,17 +105,8 @@ UpdateText write_text_update(const Changes& changes) {
 
 void write_tool_update(const tools::ToolSet& held, const tools::ToolChanges& changes, const ChatFormat& format,
                        PromptText& out) {
-  tools::ToolSet remaining = held;
-  std::vector<std::string> names;
   for (const tools::ToolRef& tool : changes.removed) {
-    names.push_back(tool->name);
-    remaining.remove(tool->name);
-  }
-  for (const tools::ToolRef& tool : changes.added) {
-    remaining.add(tool);
-  }
-  if (!names.empty()) {
-    out.paragraph().text(removal_notice(names, remaining));
+    out.paragraph().text(removal_notice(tool->name));
   }
   if (!changes.reworded.empty()) {
     format.write_tools(changes.reworded, false, out.paragraph().text("These definitions replace the earlier ones:\n"));
@@ -106,17 +116,9 @@ void write_tool_update(const tools::ToolSet& held, const tools::ToolChanges& cha
   }
 }
 
-std::string removal_notice(std::span<const std::string> names, const tools::ToolSet& remaining) {
-  constexpr std::size_t most_listed = 24;
-  std::vector<std::string> listed;
-  for (const tools::ToolRef& tool : remaining.all()) {
-    listed.push_back(tool->name);
-  }
-  if (listed.empty() || listed.size() > most_listed) {
-    listed = {listed.empty() ? "none" : "the others"};
-  }
-  return fmt::format("Removed: {}\nFrom now on, the only functions that you can call are: {}", join(names, ", "),
-                     join(listed, ", "));
+// A list of the tools that remain would draw a small model to the first of them.
+std::string removal_notice(std::string_view tool) {
+  return fmt::format("The function {} is no longer available.", tool);
 }
 
 }  // namespace hearth::session

@@ -19,6 +19,6 @@ struct UpdateText {
 void write_tool_update(const tools::ToolSet& held, const tools::ToolChanges& changes, const ChatFormat& format,
                        PromptText& out);
 
-[[nodiscard]] std::string removal_notice(std::span<const std::string> names, const tools::ToolSet& remaining);
+[[nodiscard]] std::string removal_notice(std::string_view tool);
 
 }  // namespace hearth::session

@@ -177,7 +177,7 @@ class EditFinder {
       return new_.lines[index].end > index + 1 && old_.count(new_.keys[index]) > 0;
     };
     if (shrinks || is_in_example(new_, change.parent) || std::ranges::any_of(change.removed, is_still_sent) ||
-        std::ranges::any_of(change.added, opens_example)) {
+        std::ranges::any_of(change.added, opens_example) || (is_short(change.parent) && !lookalikes(change).empty())) {
       restate(change);
       return;
     }
@@ -186,7 +186,8 @@ class EditFinder {
                             .place = place_under(change.parent),
                             .old_text = quote(change.removed),
                             .new_text = std::string(new_.structure.between(change.added.front(), change.added.back() + 1)),
-                            .is_environment = is_environment});
+                            .is_environment = is_environment,
+.is_flat = std::ranges::all_of(change.added, [&](std::size_t index) { return new_.lines[index].end == index + 1; })});
   }
 
   void restate(const Change& change) {
@@ -201,42 +202,64 @@ class EditFinder {
     TextEdit edit{.kind = TextEdit::Kind::restated,
                   .place = place_under(new_.lines[section].parent),
                   .new_text = std::string(new_.structure.section(section))};
-    if (section == change.parent && change.removed.size() == 1 && change.added.size() == 1) {
+    if (change.removed.size() == 1 && change.added.size() == 1) {
+      edit.changed = placed(change.added.front(), section);
       tell_apart(change, edit);
     }
     // An edit that began on this line lay inside the section.
     edits_.insert_or_assign(section, std::move(edit));
   }
 
-  // A model that is shown only the changed section applies the change to the other sections with that line too.
-  void tell_apart(const Change& change, TextEdit& edit) const {
-    constexpr std::size_t most_sections = 4;
-    constexpr std::size_t longest_section = 200;
-    std::set<std::size_t> sections{change.parent};
-    const auto [first, last] = sent_lines_.equal_range(without_bullet(old_.lines[change.removed.front()].text));
-    for (auto other = first; other != last && edit.unchanged.size() < most_sections; ++other) {
+  [[nodiscard]] bool is_short(std::size_t section) const {
+    constexpr std::size_t longest = 200;
+    return section != no_line && new_.structure.section(section).size() <= longest;
+  }
+
+  // For a change of one line: the lines in other sections that are the old one, or say the same of another value.
+  [[nodiscard]] std::vector<std::size_t> lookalikes(const Change& change) const {
+    constexpr std::size_t most = 4;
+    if (change.removed.size() != 1 || change.added.size() != 1 || is_in_example(new_, change.parent)) {
+      return {};
+    }
+    const std::string_view before = without_bullet(old_.lines[change.removed.front()].text);
+    const std::string_view after = without_bullet(new_.lines[change.added.front()].text);
+    std::string_view stem(before.begin(), std::ranges::mismatch(before, after).in1);
+    stem = stem.substr(0, stem.rfind(' ') + 1);
+    stem = stem.size() * 3 >= before.size() ? stem : before;
+    std::vector<std::size_t> found;
+    for (auto other = sent_lines_.lower_bound(stem);
+         other != sent_lines_.end() && other->first.starts_with(stem) && found.size() < most; ++other) {
       const std::size_t parent = other->second == no_line ? no_line : new_.lines[other->second].parent;
-      if (parent == no_line || parent == change.parent || is_in_example(new_, parent)) {
-        continue;
+      if (parent != no_line && parent != change.parent && !is_in_example(new_, parent) &&
+          old_.count(new_.keys[other->second]) > 0) {
+        found.push_back(other->second);
       }
-      edit.unchanged.push_back({name_of_section(parent), std::string(other->first)});
-      if (new_.lines[parent].parent == new_.lines[change.parent].parent &&
-          new_.structure.section(parent).size() <= longest_section) {
+    }
+    return found;
+  }
+
+  // A model that is shown only the changed section applies the change to the other sections with such a line too.
+  void tell_apart(const Change& change, TextEdit& edit) const {
+    std::set<std::size_t> sections{change.parent};
+    for (const std::size_t line : lookalikes(change)) {
+      const std::size_t parent = new_.lines[line].parent;
+      edit.unchanged.push_back(placed(line, parent));
+      if (new_.lines[parent].parent == new_.lines[change.parent].parent && is_short(parent)) {
         sections.insert(parent);
       }
     }
-    if (edit.unchanged.empty()) {
-      return;
-    }
-    edit.changed = {{name_of_section(change.parent), std::string(without_bullet(new_.lines[change.added[0]].text))}};
-    edit.new_text.clear();
-    for (const std::size_t section : sections) {
-      edit.new_text.append(edit.new_text.empty() ? "" : "\n").append(new_.structure.section(section));
+    if (sections.size() > 1) {
+      edit.new_text.clear();
+      for (const std::size_t section : sections) {
+        edit.new_text.append(edit.new_text.empty() ? "" : "\n").append(new_.structure.section(section));
+      }
     }
   }
 
   // Sections under different headings may have the same title, so the name says where its section is.
-  [[nodiscard]] std::string name_of_section(std::size_t line) const { return join(place_under(line), " > "); }
+  [[nodiscard]] PlacedLine placed(std::size_t line, std::size_t section) const {
+    return {join(place_under(section), " > "), std::string(without_bullet(new_.lines[line].text))};
+  }
 
   [[nodiscard]] std::vector<std::string> place_under(std::size_t line) const {
     std::vector<std::string> place;

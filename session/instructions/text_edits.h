@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -27,9 +28,10 @@ struct TextEdit {
   std::string old_text;            // Enough of the replaced lines to point at them.
   std::string new_text;
   bool is_environment = false;
-  // These two are set when a section is restated because another section has, and keeps, the line that it lost.
+  bool is_flat = false;  // No line of `new_text` stands under another, so each can be repeated by itself.
+  // When a section is restated for the sake of one line, that line. `unchanged` are its like in other sections.
+  std::optional<PlacedLine> changed;
   std::vector<PlacedLine> unchanged;
-  std::vector<PlacedLine> changed;
 };
 
 struct TextEdits {

@@ -20,6 +20,20 @@ std::string describe(const tools::ToolChanges& changes) {
                      changes.removed.size());
 }
 
+// A client that switches back to an earlier mode gets a new head with text from a branch before the last one.
+std::vector<EntryRef> branches_left_behind(const Plan& plan, History& history) {
+  constexpr std::uint32_t requests_searched = 8;
+  std::vector<EntryRef> ends{plan.match.previous};
+  if (plan.tip->head().id != ends.front()->head().id) {
+    const auto rows =
+        history.store().requests(plan.match.session->tenant, {.session = plan.session, .limit = requests_searched});
+    for (const LedgerRow& row : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+      ends.push_back(history.find(row.reply_entry));
+    }
+  }
+  return ends;
+}
+
 // A summary takes the place of the first messages, and the conversation comes out shorter by more than a turn.
 bool is_compaction(const Plan& plan) {
   const Entry& previous = *plan.match.previous;
@@ -31,7 +45,7 @@ bool is_compaction(const Plan& plan) {
 
 }  // namespace
 
-Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable& clients, const CacheFacts& facts)
+Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, History& history, const CacheFacts& facts)
     : prompt_tokens_(static_cast<std::uint32_t>(plan.prompt.size())),
       repairs_(plan.repairs),
       stability_(facts.stability),
@@ -40,7 +54,7 @@ Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable
   if (!previous || !plan.match.session) {
     return;
   }
-  read_before_ = find_text_read_before(*previous, *plan.tip, *model.tokenizer);
+  read_before_ = find_text_read_before(branches_left_behind(plan, history), *plan.tip, *model.tokenizer);
   for (const Entry* entry = plan.tip.get(); entry != nullptr && unchanged_ == 0; entry = entry->above()) {
     unchanged_ = entry->paid_tokens() > entry->begin() ? entry->paid_tokens() : 0;
   }
@@ -53,7 +67,7 @@ Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable
     const Tokens before = previous->branch_tokens();
     const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, plan.prompt).in1 - before.begin());
     unchanged_ = std::max(unchanged_, std::min(common, previous->paid_tokens()));
-    change_ = find_change(plan, clients, facts);
+    change_ = find_change(plan, history.clients(), facts);
   }
 }
 

@@ -39,7 +39,7 @@ struct Lookup {
 // before the request runs; the backend's count of cached tokens then settles the ledger's row.
 class Diagnosis {
  public:
-  Diagnosis(const Plan& plan, const ChatModel& model, const ClientTable& clients, const CacheFacts& facts);
+  Diagnosis(const Plan& plan, const ChatModel& model, History& history, const CacheFacts& facts);
 
   // Fills in the row's split of the prompt, its cause and its repairs.
   void settle(const Lookup& lookup, LedgerRow& row) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace hearth::session {
 namespace {
@@ -30,7 +31,7 @@ struct Spelling {
   std::vector<std::size_t> ends;
 };
 
-// What the session had read on its earlier branch, past the entries that the new one shares with it.
+// What the session had read on its earlier branches, past the entries that the new one shares with them.
 class AbandonedText {
  public:
   AbandonedText(std::span<const Entry* const> entries, const Entry& tip, const engine::Tokenizer& tokenizer)
@@ -117,17 +118,25 @@ class AbandonedText {
 
 }  // namespace
 
-std::vector<TokenRange> find_text_read_before(const Entry& previous, const Entry& tip,
+std::vector<TokenRange> find_text_read_before(const std::vector<EntryRef>& earlier, const Entry& tip,
                                               const engine::Tokenizer& tokenizer) {
-  const std::vector<const Entry*> before = previous.branch();
   const std::vector<const Entry*> now = tip.branch();
-  const auto parting = std::ranges::mismatch(before, now, {}, &Entry::id, &Entry::id).in1;
-  AbandonedText abandoned({parting, before.end()}, tip, tokenizer);
+  std::unordered_set<Hash, HashHasher> seen;
+  for (const Entry* entry : now) {
+    seen.insert(entry->id);
+  }
+  std::vector<const Entry*> left;
+  for (const EntryRef& end : earlier) {
+    for (const Entry* entry = end.get(); entry != nullptr && seen.insert(entry->id).second; entry = entry->above()) {
+      left.push_back(entry);
+    }
+  }
+  AbandonedText abandoned(left, tip, tokenizer);
   std::vector<TokenRange> ranges;
   for (const Entry* entry : now) {
     if (entry->paid_tokens() > entry->begin()) {
       ranges.push_back({entry->begin(), entry->paid_tokens()});
-    } else if (entry->kind != EntryKind::update && parting != before.end()) {
+    } else if (entry->kind != EntryKind::update && !left.empty()) {
       abandoned.find_in(*entry, ranges);
     }
   }

@@ -15,9 +15,9 @@ struct TokenRange {
 };
 
 // The parts of the branch `tip` whose text its session has read before, in order. Those are the entries that were
-// computed where they stand, and the text that is carried over from the part of `previous` which `tip` abandons.
-// A branch that only appends abandons nothing, so text that the client merely repeats never counts.
-[[nodiscard]] std::vector<TokenRange> find_text_read_before(const Entry& previous, const Entry& tip,
+// computed where they stand, and the text that is carried over from the parts of the `earlier` branches which
+// `tip` abandons. A branch that only appends abandons nothing, so text that the client merely repeats never counts.
+[[nodiscard]] std::vector<TokenRange> find_text_read_before(const std::vector<EntryRef>& earlier, const Entry& tip,
                                                             const engine::Tokenizer& tokenizer);
 
 }  // namespace hearth::session

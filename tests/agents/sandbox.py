@@ -27,14 +27,14 @@ class IsolatedDaemon(Daemon):
         # Its port exists only inside the namespace.
         return super().http_client("socket", **options)
 
-    def run_beside(self, command, folder, home, **variables):
+    def run_beside(self, command, folder, home, typed="", **variables):
         enter = ["nsenter", "--target", str(self.process.pid), "--user", "--net", "--preserve-credentials"]
         environment = {"HOME": str(home), "TMPDIR": str(home), "PATH": os.defpath, **variables}
         done = subprocess.run(
             [*enter, *command],
             cwd=folder,
             env=environment,
-            stdin=subprocess.DEVNULL,
+            input=typed,
             capture_output=True,
             text=True,
             timeout=180,

@@ -3,12 +3,8 @@
 from itertools import pairwise
 
 
-def requests_so_far(daemon):
-    return daemon.get("requests")["requests"][::-1]
-
-
 def check_paid_once(daemon, expected_requests):
-    rows = requests_so_far(daemon)
+    rows = daemon.rows()
     assert len(rows) == expected_requests, "".join(daemon.log)
     assert len({row["session"] for row in rows}) == 1
     assert [row["recomputed_tokens"] for row in rows] == [0] * len(rows)

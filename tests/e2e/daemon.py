@@ -108,6 +108,10 @@ class Daemon:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
+    def rows(self):
+        """The ledger, oldest first."""
+        return self.get("requests")["requests"][::-1]
+
     def row(self, reply_id):
         return self.get(f"requests/{reply_id}")
 

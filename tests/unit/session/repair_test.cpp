@@ -82,7 +82,7 @@ TEST_CASE_FIXTURE(Warm, "tools are added, reworded and removed by appending") {
   const std::string text = appended();
   CHECK(contains(text, tool("tracker")->definition()));
   CHECK(contains(text, "Reads with line numbers."));
-  CHECK(contains(text, "Removed: edit\n"));
+  CHECK(contains(text, "The function edit is no longer available."));
   CHECK(!contains(text, tool("shell")->definition()));
 }
 

@@ -26,8 +26,8 @@ struct Change {
 }  // namespace
 
 TEST_CASE("an update names every heading, label and tag above its line") {
-  const Change change("# Deploying\n<targets>\nStaging:\n- port 80\nProduction:\n- port 81\n</targets>",
-                      "# Deploying\n<targets>\nStaging:\n- port 80\nProduction:\n- port 443\n</targets>");
+  const Change change("# Deploying\n<targets>\nStaging:\n- no port\nProduction:\n- port 81\n</targets>",
+                      "# Deploying\n<targets>\nStaging:\n- no port\nProduction:\n- port 443\n</targets>");
   CHECK(change.is_repaired);
   CHECK(change.update.starts_with("Under \"Deploying\" > \"<targets>\" > \"Production\":\n"));
   CHECK(change.update.ends_with("\"- port 81\", which is wrong now. From now on:\n- port 443"));
@@ -40,6 +40,19 @@ TEST_CASE("a line under two headings is restated with its section, and never rev
   CHECK(change.update ==
         "Unchanged, for Staging: writes go through\nChanged, for Production only: read only\n\n"
         "From now on:\nStaging:\n- writes go through\nProduction:\n- read only");
+}
+
+TEST_CASE("an update repeats the earlier changes that still hold") {
+  Rig rig;
+  Conversation conversation = agent_conversation();
+  rig.converse(conversation, "Go on.");
+  for (const auto& [before, after] : {std::pair("Rule number 3", "Law 3"), std::pair("Habit number 5", "Custom 5")}) {
+    replace(conversation.instructions, before, after);
+    rig.converse(conversation, "Go on.");
+  }
+  replace(conversation.instructions, "Custom 5", "Usage 5");
+  CHECK(rig.explanation(rig.send(conversation))
+            .update.ends_with("Usage 5 of this text.\n\nThese earlier changes still hold:\nLaw 3 of this text."));
 }
 
 TEST_CASE("a spare copy of a line goes without a word") {
