@@ -1,6 +1,9 @@
 #include "session/history/changes.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
+#include <set>
 
 #include "base/text.h"
 #include "session/history/owned_text.h"
@@ -19,18 +22,26 @@ bool is_same_kind(const OwnedBlock& one, const OwnedBlock& other) {
   return one.role == other.role && opening_tag(one.text) == opening_tag(other.text);
 }
 
+std::string_view first_version(const Entry& tip, const FileName& name) {
+  FileTexts listed;
+  for (const Entry* entry : tip.branch()) {
+    apply_files(entry->keys().files, listed);
+  }
+  return listed[name];
+}
+
 // The first few lines that a file lost, and that files which did not change have too.
 std::vector<PlacedLine> kept_elsewhere(std::string_view before, std::string_view after, const FileTexts& held,
                                        const FileTexts& sent) {
   constexpr std::size_t most_tried = 8;
   constexpr std::size_t most_found = 2;
   std::vector<std::string> lost;
-  for (const Hunk& hunk : diff_lines(before, after)) {
-    for (const std::string_view line : hunk.removed) {
-      // Lines such as "}" are in every file, and say nothing.
-      if (lost.size() < most_tried && trim(line).size() >= 8 && line.size() <= 120) {
-        lost.emplace_back(line);
-      }
+  const std::vector<std::string_view> lines = split(after, '\n');
+  std::set<std::string_view> known(lines.begin(), lines.end());
+  for (const std::string_view line : split(before, '\n')) {
+    // Lines such as "}" are in every file, and say nothing.
+    if (lost.size() < most_tried && trim(line).size() >= 8 && line.size() <= 120 && known.insert(line).second) {
+      lost.emplace_back(line);
     }
   }
   std::vector<PlacedLine> found;
@@ -248,7 +259,9 @@ class ChangeFinder {
       if (const auto before = held.find(name); before == held.end() || before->second != text) {
         FileChange& change = changes_.files.emplace_back(FileChange{{name.first, std::string(name.second), std::string(text)}, before == held.end()});
         if (!change.is_new && name.first != FileList::repository_map) {
-          change.unchanged = kept_elsewhere(before->second, text, held, sent);
+          // The model still reads the first version too.
+          const std::string versions = fmt::format("{}\n{}", first_version(base_, name), before->second);
+          change.unchanged = kept_elsewhere(versions, text, held, sent);
         }
       }
     }

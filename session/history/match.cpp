@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "session/history/candidates.h"
 #include "session/history/distance.h"
 #include "session/instructions/line_diff.h"
@@ -95,17 +96,19 @@ class Matcher {
     }
   }
 
-  // Whether all that the request shares with the candidate could be said in many conversations, as "hi" is.
-  [[nodiscard]] bool shares_little(const Candidate& candidate) const {
-    std::size_t bytes = candidate.sampled_after(0);
+  // Whether all that the request shares with the candidate is a greeting such as "hi" and a stock answer to it. A
+  // client may hold that exchange without hearth having seen it, unless its session header says otherwise.
+  [[nodiscard]] bool shares_only_a_greeting(const Candidate& candidate) const {
+    constexpr std::size_t longest_greeting = 5;
+    constexpr std::size_t longest_answer = 80;
     const std::size_t opening = candidate.key_entries.back()->first_request_keys;
-    for (std::size_t index = opening > candidate.kept ? 0 : opening - 1; index < candidate.kept; ++index) {
-      const Entry& entry = *candidate.key_entries[index];
-      bytes += entry.kind == EntryKind::reply ? 0 : entry.message.text.size();
+    if (candidate.kept != opening + 1 || candidate.has_same_ids[opening] || opening == 0 ||
+        candidate.sampled_bytes[opening] > longest_answer ||
+        trim(request_.key_message(opening - 1).text).size() > longest_greeting) {
+      return false;
     }
-    const auto session = bytes < distinctive_bytes ? history_.store().session(request_.tenant, candidate.tip->session)
-                                                   : Error();
-    return bytes < distinctive_bytes && (identity_.hint.empty() || !session.ok() || session->hint.empty());
+    const auto session = history_.store().session(request_.tenant, candidate.tip->session);
+    return identity_.hint.empty() || !session.ok() || session->hint.empty();
   }
 
   // Step 3.
@@ -117,7 +120,7 @@ class Matcher {
     if (found.empty()) {
       return;
     }
-    const bool is_weak = candidates.is_incomplete || shares_little(found.front());
+    const bool is_weak = candidates.is_incomplete || shares_only_a_greeting(found.front());
     if (found.size() == 1 && !is_weak) {
       take(found.front());
       return;

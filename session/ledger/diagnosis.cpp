@@ -67,7 +67,8 @@ Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, History& history,
     const Tokens before = previous->branch_tokens();
     const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, plan.prompt).in1 - before.begin());
     unchanged_ = std::max(unchanged_, std::min(common, previous->paid_tokens()));
-    change_ = find_change(plan, history.clients(), facts);
+    // A retry goes back to a prompt that the session has had, so nothing changed.
+    change_ = previous->descends_from(*plan.tip) ? Finding() : find_change(plan, history.clients(), facts);
   }
 }
 

@@ -7,11 +7,7 @@ import pytest
 
 from tests.e2e.daemon import Daemon
 
-
-def ask(daemon, *messages, **headers):
-    turns = [{"role": role, "content": text} for role, text in zip(["user", "assistant"] * 9, messages, strict=False)]
-    body = {"messages": [{"role": "system", "content": headers.pop("system", "Be brief.")}, *turns], "max_tokens": 1}
-    return daemon.row(daemon.http.post("/v1/chat/completions", json=body, headers=headers).json()["id"])
+from tests.plugin.traffic import ask
 
 
 def test_chat_shows_each_hit_rate_and_status_agrees(scripted):
@@ -28,24 +24,27 @@ def test_chat_shows_each_hit_rate_and_status_agrees(scripted):
     assert (status["device"], totals["requests"], totals["recomputed_tokens"]) == ("cpu", 2, 0)
     assert totals["prompt_tokens"] == totals["cached_tokens"] + totals["new_tokens"]
     assert re.search(rf"{rates[1]}% .* hit\n.* cold\n", scripted.cli("status").stdout)
-    assert ask(scripted, "Something else. " * 50)["cached_tokens"] > 0
+    assert ask(scripted, "Be brief.", "Something else. " * 50)["cached_tokens"] > 0
     assert scripted.cli("status").stdout.count(" cold\n") == 2
 
 
 def test_explain_and_session_show_a_miss_and_a_repair(serve):
     daemon = serve("--price-input", "1000")
     story = "\n".join(f"Line {number} of the story." for number in range(200))
-    first = ask(daemon, "Read \x1b[31mthis.", "Yes.", story, system="Be brief.\nColour: red")
-    repaired = ask(daemon, "Read \x1b[31mthis.", "Yes.", story, "Read.", "Go", system="Be brief.\nColour: blue")
-    edited = story.replace("Line 50 ", "Line \x1b]fifty ")
-    missed = ask(daemon, "Read \x1b[31mthis.", "Yes.", edited, "Read.", "Go", system="Be brief.\nColour: blue")
-    ask(daemon, "Another matter.")
+    system = "Be brief, and answer in plain words.\nColour: {}"
+    first = ask(daemon, system.format("red"), "Read \x1b[31mthis.", "Yes.", story)
+    past = ["Read \x1b[31mthis.", "Yes.", story, first["reply"]]
+    repaired = ask(daemon, system.format("blue"), *past, story)
+    missed = ask(daemon, system.format("blue"), *past, story.replace("Line 50 ", "Line \x1b]fifty "))
+    ask(daemon, "Be kind.", "Another matter.")
 
     explained = daemon.cli("explain").stdout
     assert missed["id"] in explained
-    assert "messages_changed: user message 2" in explained
+    assert "messages_changed: user message 3" in explained
     assert "- Line 50 of the story.\n  + Line \\x1b]fifty of the story." in explained
     assert re.search(rf"Lost +{missed['recomputed_tokens']:,} tokens, \S+, \$1\.", explained)
+    assert re.search(rf"Place +user message 3, from token {missed['missed_at']:,}\n", explained)
+    assert explained.lower().count(" token ") == 1
     assert "new message keeps the cache" in explained
     assert "+ Colour: blue" in daemon.cli("explain", repaired["id"][:12]).stdout
 
@@ -54,7 +53,7 @@ def test_explain_and_session_show_a_miss_and_a_repair(serve):
     assert "Read \\x1b[31mthis." in listed
     shown = daemon.cli("session", first["session"][4:12]).stdout
     assert f"repaired instructions, saving {repaired['saved_tokens']:,}" in shown
-    assert "user message 2 is not what the session held" in shown
+    assert "user message 3 is not what the session held" in shown
     session = json.loads(daemon.cli("session", first["session"], "--json").stdout)
     assert [miss["id"] for miss in session["misses"]] == [missed["id"]]
     assert session["totals"]["cost"] == first["cost"] + repaired["cost"] + missed["cost"]
@@ -63,7 +62,7 @@ def test_explain_and_session_show_a_miss_and_a_repair(serve):
     daemon.stop()
     assert "- Line 50 of the story." in daemon.cli("explain", "--model", daemon.model).stdout
     without_tokenizer = daemon.cli("explain")
-    assert "messages_changed: user message 2" in without_tokenizer.stdout
+    assert "messages_changed: user message 3" in without_tokenizer.stdout
     assert "needs the tokenizer of tiny" in without_tokenizer.stderr
 
 

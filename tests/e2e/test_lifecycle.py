@@ -99,10 +99,10 @@ def test_an_acknowledged_turn_survives_sigkill_and_the_stale_socket_is_replaced(
     scripted.say("<think>A private plan.</think>Yes.")
     first = scripted.http.post("/v1/chat/completions", json={**HELLO, "max_tokens": 50}).json()
     scripted.restart(signal.SIGKILL)
+    assert "A private plan." in scripted.cli("session", scripted.row(first["id"])["session"], "export").stdout
     messages = [*HELLO["messages"], {"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Go"}]
     second = scripted.http_client("socket").post("/v1/chat/completions", json={**HELLO, "messages": messages}).json()
     assert scripted.row(second["id"])["session"] == scripted.row(first["id"])["session"]
-    assert "A private plan." in scripted.prompt(second["id"])
 
 
 def test_a_key_is_made_once_and_state_is_private(serve):
@@ -152,7 +152,7 @@ def test_the_database_is_versioned_and_a_newer_one_is_left_alone(serve):
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.state / "hearth.db")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
         assert "Hello" not in repr(database.execute("SELECT * FROM requests").fetchall())
         database.execute("PRAGMA user_version = 99")
     assert "format version 99" in refusal_of(daemon)

@@ -86,7 +86,7 @@ void fuzz_wire(std::string_view input) {
     index_keys(std::move(request.conversation));
   }
   for (const relay::HostedApi* hosted : {&relay::chat_api(), &relay::messages_api(), &relay::responses_api()}) {
-    if (auto reading = relay::read_request(*hosted, *document); reading.ok()) {
+    if (auto reading = relay::read_request(*hosted, *document, known_clients()); reading.ok()) {
       HEARTH_CHECK(json::Document::parse(reading->conversation.instructions_wire).ok());
     }
     session::ProviderReply reply;

@@ -32,7 +32,7 @@ def test_reports_add_up_give_advice_and_work_without_a_daemon(serve):
         assert report["totals"] == pytest.approx(totals)
         assert sum(row["prompt_tokens"] for row in report["rows"]) == totals["prompt_tokens"]
     shown = daemon.cli("report").stdout
-    assert re.search(rf"Stability `append`.* {miss['recomputed_tokens']:,} tokens.*system_changed", shown)
+    assert re.search(rf"{miss['recomputed_tokens']:,} tokens.*`system_changed` miss\. Stability `append`", shown)
     (row,) = csv.DictReader(io.StringIO(daemon.cli("report", "--by", "session", "--csv").stdout))
     assert (row["session"], row["title"][:7], int(row["misses"])) == (miss["session"], "'=1+1,\"", 1)
 

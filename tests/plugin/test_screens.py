@@ -32,7 +32,7 @@ def test_the_dashboard_signs_in_explains_a_miss_and_updates_live(scripted, page)
     expect(page.locator("#causes")).to_contain_text("system_changed")
     expect(page.locator("#tiers")).to_contain_text("device")
     expect(page.locator("#sessions")).to_contain_text("<img src=x onerror=alert(1)>")
-    expect(page.locator("#explanation pre .recomputed")).to_contain_text("- Colour: red")
+    expect(page.locator("#explanation pre .recomputed")).to_contain_text("- Colour: blue")
     expect(page.locator("#explanation pre .cached")).to_contain_text("+ Colour: <b>green</b>")
     assert page.locator("main img, main b").count() == 0
     assert page.locator("#timeline .recomputed").last.bounding_box()["height"] > 2

@@ -6,6 +6,7 @@ import time
 import openapi_spec_validator
 
 from tests.e2e.daemon import call
+from tests.plugin.traffic import ask
 from tests.plugin.contract import ROOT, SPEC, CheckedClient, checked_events
 
 SCHEMA = {"type": "object", "properties": {"key": {"type": "string"}}}
@@ -212,9 +213,8 @@ def test_events_tell_of_progress_turns_misses_and_leases(api):
     def next_of(events, kind):
         return next(event for event in events if event["type"] == kind)
 
-    def chat(words):
-        messages = [*user(words), {"role": "assistant", "content": "Yes."}, *user("A long second message. " * 9)]
-        api.daemon.http.post("/v1/chat/completions", json={"messages": messages, "max_tokens": 1}).raise_for_status()
+    def chat(words, *later):
+        return ask(api.daemon, "Be brief.", words, "Yes.", "A long second message. " * 9, *later)
 
     session = api.create()
     with api.daemon.http.stream("GET", "/hearth/v1/events?warn=1h") as reply:
@@ -226,9 +226,9 @@ def test_events_tell_of_progress_turns_misses_and_leases(api):
         ):
             assert next_of(events, "progress")["session"] == session
         assert next_of(events, "turn")["outcome"] == "cancelled"
-        chat("One")
+        reply = chat("One")["reply"]
         assert next_of(events, "expiring")["until"] < time.time() + 301
-        chat("Two")
+        chat("Two", reply, "Go on.")
         assert next_of(events, "miss")["cause"] == "messages_changed"
     with api.daemon.http.stream("GET", "/hearth/v1/events", headers={"last-event-id": "2"}) as reply:
         assert next_of(checked_events(reply), "turn")["cause"] == "messages_changed"

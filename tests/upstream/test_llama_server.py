@@ -54,14 +54,16 @@ def program():
 def test_a_real_model_answers_and_keeps_its_cache_through_a_repair(program, real_model, serve, stand_in, tmp_path):
     server = stand_in(LlamaServer, program, convert(real_model, tmp_path / "smol.gguf"), tmp_path)
     daemon = serve("--upstream", f"llama={server.url}", model=None)
-    messages = [{"role": "system", "content": "Be brief.\nDate: Monday"}]
+    # With less after the date, reading it all again would be cheaper than an update.
+    system = "Date: Monday\n" + "Be brief, and answer each question about geography in one short sentence.\n" * 8
+    messages = [{"role": "system", "content": system}]
     messages.append({"role": "user", "content": "What is the capital of France?"})
     chat = daemon.openai().chat.completions
     first = chat.create(model="any", messages=messages, temperature=0, max_tokens=20)
     assert "Paris" in first.choices[0].message.content
     assert first.choices[0].finish_reason == "stop"
 
-    messages[0]["content"] = "Be brief.\nDate: Tuesday"
+    messages[0]["content"] = system.replace("Monday", "Tuesday")
     messages += [
         {"role": "assistant", "content": first.choices[0].message.content},
         {"role": "user", "content": "Spain?"},
@@ -89,7 +91,8 @@ def test_a_saved_slot_survives_another_session_and_restarts(program, tiny_model,
     daemon.restart()
     assert talk.turn(max_tokens=3, **PLAIN)["cached_disk_tokens"] >= first["prompt_tokens"]
     talk.turn(max_tokens=1, **PLAIN, response_format={"type": "json_object"})
-    assert talk.reply["choices"][0]["message"]["content"].strip()[:1] in ("{", "")
+    # The one token may also be the first of "<think>".
+    assert talk.reply["choices"][0]["message"]["content"].strip()[:1] in ("{", "<", "")
 
 
 def test_the_ids_of_split_characters_are_recovered(tiny_model, serve, stand_in):

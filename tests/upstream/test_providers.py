@@ -152,9 +152,12 @@ def test_misses_are_blamed_on_the_right_side(front):
     talk.turn()
     del talk.messages[0]["content"][0]["citations"]
     assert talk.turn()["cause"] == "messages_changed"
-    talk.messages[1]["content"][0]["text"] = prose(6, 30)
+    talk.messages[-1]["content"][-1]["text"] = prose(6, 60)
+    talk.turn()
+    talk.messages[-3]["content"][-1]["text"] += " And one more thing."
     edited = daemon.get(f"requests/{talk.turn()['id']}/explanation")
-    assert edited["divergence"]["position"] == edited["missed_at"]
+    assert (edited["cause"], edited["divergence"]["position"]) == ("messages_changed", edited["missed_at"])
+    assert edited["divergence"]["received"].endswith("And one more thing.")
 
 
 def test_marks_retention_and_prices_by_model(front, tmp_path):
