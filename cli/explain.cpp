@@ -65,7 +65,8 @@ void print_explanation(const json::Field& row) {
     fmt::print("\n{}\n", Cell(row["advice"].text()).painted());
   }
   if (row["setting"].present()) {
-    fmt::print("\nIf that is safe for this client, these lines in config.toml save such tokens from the next start:\n\n");
+    fmt::print(
+        "\nIf that is safe for this client, these lines in config.toml save such tokens from the next start:\n\n");
     for (const std::string_view line : split(row["setting"].text(), '\n')) {
       fmt::print("  {}\n", Cell(line).painted());
     }

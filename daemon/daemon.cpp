@@ -25,7 +25,7 @@ session::ServiceOptions service_options(const settings::Settings& settings) {
       .prices = {.usual = prices_of(settings.prices)},
       .retention = settings.cache_retention,
       .most_requests = settings.max_requests == 0 ? UINT32_MAX : settings.max_requests,
-.client_facts = settings.client_facts};
+      .client_facts = settings.client_facts};
   for (const auto& [model, prices] : settings.model_prices) {
     options.prices.by_model.emplace_back(model, prices_of(prices));
   }

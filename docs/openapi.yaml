@@ -287,9 +287,11 @@ paths:
                 $ref: "#/components/schemas/Row"
                 required: [divergence, update, advice]
                 properties:
-                  divergence: {type: [object, "null"], required: [position, context, held, received]}
+                  divergence: {type: [object, "null"], required: [position, place, context, held, received]}
                   update: {type: [string, "null"]}
                   advice: {type: [string, "null"]}
+                  head: {type: [string, "null"], description: Why a new session did not share its head}
+                  setting: {type: [string, "null"], description: Lines for config.toml that would have saved the tokens}
         default: *error
 
   /report:

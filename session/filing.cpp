@@ -16,7 +16,8 @@ std::string title_of(const Conversation& conversation, const ClientTable& client
   const std::vector<Message>& messages = conversation.messages;
   const auto lists_files = [&](const Message& message) { return !read_file_list(message.text, clients).empty(); };
   std::string title;
-  for (auto message = std::find_if(messages.rbegin(), messages.rend(), lists_files).base(); message != messages.end(); ++message) {
+  for (auto message = std::find_if(messages.rbegin(), messages.rend(), lists_files).base(); message != messages.end();
+       ++message) {
     if (message->role == Role::assistant && !title.empty()) {
       break;
     }
@@ -48,11 +49,15 @@ LedgerRow open_row(const Origin& origin, std::string model, Time now) {
           .gist_key = origin.gist_key};
 }
 
-SessionRecord session_after(const Plan& plan, const TurnRequest& request, const LedgerRow& row, Time now, const ClientTable& clients) {
+SessionRecord session_after(const Plan& plan, const TurnRequest& request, const LedgerRow& row, Time now,
+                            const ClientTable& clients) {
   const Origin& origin = request.origin;
   const ClientFact* known = clients.find(Habit::prompt_openings, first_line(request.conversation.instructions));
-  SessionRecord session = plan.match.session.value_or(SessionRecord{
-      .id = plan.session, .tenant = origin.tenant, .client = known != nullptr ? known->client : origin.client, .created_at = row.started_at});
+  SessionRecord session =
+      plan.match.session.value_or(SessionRecord{.id = plan.session,
+                                                .tenant = origin.tenant,
+                                                .client = known != nullptr ? known->client : origin.client,
+                                                .created_at = row.started_at});
   session.title = session.title.empty() ? title_of(request.conversation, clients) : session.title;
   session.hint = origin.session_hint.empty() ? session.hint : origin.session_hint;
   session.used_at = now;

@@ -153,7 +153,8 @@ Status RelayedTurn::record(const ProviderReply& reply, Duration lifetime) {
 
   PromptText text;
   service_.model().format->write_assistant(plan_.tip->open_turn, reply.message, text);
-  const EntryRef entry = make_reply_entry(service_.history(), plan_.tip, reply.message, text.encode(*service_.model().tokenizer));
+  const EntryRef entry =
+      make_reply_entry(service_.history(), plan_.tip, reply.message, text.encode(*service_.model().tokenizer));
   row_.reply_entry = entry->id;
   Commit commit{.session = session_after(plan_, request_, row_, now, service_.clients()), .row = row_};
   SessionRecord& session = commit.session;

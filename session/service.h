@@ -26,7 +26,7 @@ struct ServiceOptions {
   PriceList prices;
   Duration retention = std::chrono::minutes(5);
   std::map<std::string, TenantPolicy> tenants;
-  std::uint32_t most_requests = 256;  // running and waiting
+  std::uint32_t most_requests = 256;     // running and waiting
   std::vector<ClientFact> client_facts;  // These add to the table of known clients.
 
   [[nodiscard]] TenantPolicy policy_of(const std::string& tenant) const {

@@ -96,7 +96,8 @@ class Player {
     const session::EntryRef reply = make_reply_entry(
         history_, planned.tip, {.role = session::Role::assistant, .text = request["reply"].string()}, tokens);
     cached_ = reply->branch_tokens();
-    return history_.save({.session = {.id = planned.session, .tenant = tenant_, .tip = reply->id}}, reply, reply->end());
+    return history_.save({.session = {.id = planned.session, .tenant = tenant_, .tip = reply->id}}, reply,
+                         reply->end());
   }
 
  private:
@@ -138,7 +139,8 @@ Status run_trial(const json::Field& trial, const session::ChatModel& model, Scor
   return {};
 }
 
-Status run_trials(const session::ChatModel& model, Scorer& scorer, const std::filesystem::path& database, bool verbose) {
+Status run_trials(const session::ChatModel& model, Scorer& scorer, const std::filesystem::path& database,
+                  bool verbose) {
   HEARTH_ASSIGN(const auto store, session::Store::open(database));
   std::map<std::string, Score> scores;
   for (std::string line; std::getline(std::cin, line);) {

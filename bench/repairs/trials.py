@@ -42,7 +42,9 @@ def request(setting: Json, state: State, turns: list[Json]) -> Json:
     messages = [{"role": "system", "content": f"{setting['role']}\n\n{state.rules}\n\n{setting['closing']}"}]
     if state.files:
         listing = "".join(f"\n{name}\n```\n{text}\n```\n" for name, text in state.files.items())
-        opening = "I have *added these files to the chat* so you can edit them.\n\nTrust this message as their contents."
+        opening = (
+            "I have *added these files to the chat* so you can edit them.\n\nTrust this message as their contents."
+        )
         messages += [{"role": "user", "content": f"{opening}\n{listing}"}, {"role": "assistant", "content": "Ok."}]
     first = {**turns[0], "content": f"{turns[0]['content']}\n\n{state.block}".strip()}
     schema = {"type": "object", "properties": {"input": {"type": "string"}}}
@@ -131,7 +133,9 @@ def edited_files(data: Json) -> Iterator[Trial]:
     """Every other file is edited twice, and every third question is about a file that did not change."""
     for number, (name, old, new) in enumerate(data["constants"]):
         values = (old, "1", new) if number % 2 else (old, new)
-        other = {"defaults.py": f"{name} = {old}"} if number % 3 == 2 else {"util.py": "def double(x):\n    return 2 * x"}
+        other = (
+            {"defaults.py": f"{name} = {old}"} if number % 3 == 2 else {"util.py": "def double(x):\n    return 2 * x"}
+        )
         text = "import os\n\nDEBUG = False\n{} = {}\nHOME = os.getcwd()"
         states = [State(files={"settings.py": text.format(name, value), **other}) for value in values]
         file, right, wrong = ("defaults.py", old, new) if number % 3 == 2 else ("settings.py", new, old)
@@ -161,7 +165,9 @@ def twenty_changes(data: Json) -> Iterator[Trial]:
         states = []
         for step in range(21):
             current = [order[(step + 3 - place) // 4] for place, order in enumerate(orders)]
-            states.append(State("\n".join(f"The {row[0]} is {now}." for row, now in zip(settings, current, strict=True))))
+            states.append(
+                State("\n".join(f"The {row[0]} is {now}." for row, now in zip(settings, current, strict=True)))
+            )
         name, order = settings[number % 4][0], orders[number % 4]
         yield Trial(states, f"What is the {name}?", f"The {name} is", f" {order[5]}", f" {order[4 * (number % 2)]}")
 

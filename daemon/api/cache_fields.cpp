@@ -66,7 +66,8 @@ session::CacheWishes read_session_role(const http::Request& request, const sessi
           .session_ends = std::ranges::any_of(final_headers, is_true)};
 }
 
-session::CacheWishes read_cache_wishes(const http::Request& request, const json::Field& body, const session::ClientTable& clients) {
+session::CacheWishes read_cache_wishes(const http::Request& request, const json::Field& body,
+                                       const session::ClientTable& clients) {
   session::CacheWishes wishes = read_session_role(request, clients);
   read_cache_options(body["prompt_cache_options"], wishes);
 

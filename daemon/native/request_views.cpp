@@ -27,7 +27,7 @@ Result<json::Object> explain_request(const View& view) {
   if (const auto& found = explanation.divergence) {
     divergence = json::Object()
                      .set("position", found->position)
-.set("place", found->place)
+                     .set("place", found->place)
                      .set("context", found->context)
                      .set("held", found->held)
                      .set("received", found->received);
@@ -36,8 +36,8 @@ Result<json::Object> explain_request(const View& view) {
       .set("divergence", divergence)
       .set("update", json::Text::or_null(explanation.update))
       .set("advice", json::Text::or_null(explanation.advice))
-.set("head", json::Text::or_null(explanation.head))
-.set("setting", json::Text::or_null(explanation.setting));
+      .set("head", json::Text::or_null(explanation.head))
+      .set("setting", json::Text::or_null(explanation.setting));
 }
 
 }  // namespace hearth::api::native

@@ -60,7 +60,8 @@ View view_of(const Call& call) {
   const engine::Backend& backend = service.backend();
   const session::Circumstances circumstances{backend.info().context_tokens, service.options().retention,
                                              backend.stats().tiers.disk.capacity_tokens > 0};
-  return {service.history(), service.model(), &backend, service.clock().now(), call.request, call.tenant, call.subject, circumstances};
+  return {service.history(), service.model(), &backend,     service.clock().now(),
+          call.request,      call.tenant,     call.subject, circumstances};
 }
 
 Routes ledger_routes() {

@@ -47,9 +47,9 @@ Result<std::vector<ConfigEntry>> entries_of(const toml::table& table, const std:
     const std::uint32_t line = key.source().begin.line;
     const std::optional<std::string> text = text_of(node);
     if (!text) {
-      const std::string_view problem =
-          node.is_table() ? "is a section, but only tenants have those, as in [tenants.NAME], and [prices.\"MODEL\"] and [clients.NAME]"
-                          : "must be a number or text in quotes";
+      const std::string_view problem = node.is_table() ? "is a section, but only tenants have those, as in "
+                                                         "[tenants.NAME], and [prices.\"MODEL\"] and [clients.NAME]"
+                                                       : "must be a number or text in quotes";
       return fail(ErrorCode::invalid, "{}:{}: '{}' {}", file.string(), line, shorten(key.str(), 40), problem);
     }
     entries.push_back({.key = std::string(key.str()), .text = *text, .line = line, .is_list = node.is_array()});
@@ -95,7 +95,8 @@ Result<ConfigFile> read_config_file(const std::filesystem::path& file) {
                                               "each tenant needs a section of its own, as in [tenants.NAME]", file));
   HEARTH_ASSIGN(config.prices, take_sections(document, "prices",
                                              "each model needs a section of its own, as in [prices.\"MODEL\"]", file));
-  HEARTH_ASSIGN(config.clients, take_sections(document, "clients", "each client needs a section of its own, as in [clients.NAME]", file));
+  HEARTH_ASSIGN(config.clients, take_sections(document, "clients",
+                                              "each client needs a section of its own, as in [clients.NAME]", file));
   HEARTH_ASSIGN(config.entries, entries_of(document, file));
   return config;
 }

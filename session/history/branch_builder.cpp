@@ -93,7 +93,8 @@ void BranchBuilder::add_head(const IndexedConversation& request, Stability stabi
   const bool exact = stability == Stability::exact;
   Hash id = chain(chain(hash_text(settings_.session), model_.dialect), request.instructions_key);
   // The first release laid heads out line by line, so its heads must not be found under the same id.
-  id = exact ? chain(chain(id, "exact"), identity_in_order(*tools)) : chain(chain(id, "whole units"), tools->identity());
+  id =
+      exact ? chain(chain(id, "exact"), identity_in_order(*tools)) : chain(chain(id, "whole units"), tools->identity());
   id = preamble.empty() ? id : chain(id, preamble);
   if (take_stored(id)) {
     return;

@@ -16,6 +16,7 @@ namespace {
 
 constexpr std::string_view secret_withdrawn = "it withdrew what may be a secret";
 constexpr std::string_view block_taken_out = "a block was taken out";
+constexpr std::string_view old_block_edited = "a block was edited that has a newer version";
 constexpr std::string_view file_taken_out = "a file was dropped";
 
 bool is_same_kind(const OwnedBlock& one, const OwnedBlock& other) {
@@ -115,7 +116,8 @@ class ChangeFinder {
     std::size_t bytes = 0;
     const std::string& first = *base_.head().instructions;
     for (const TextEdit& edit : find_edits(first, request_.conversation.instructions, "", clients_).edits) {
-      for (const std::string_view line : split(edit.kind == TextEdit::Kind::replaced && edit.is_flat ? std::string_view(edit.new_text) : "", '\n')) {
+      for (const std::string_view line :
+           split(edit.kind == TextEdit::Kind::replaced && edit.is_flat ? std::string_view(edit.new_text) : "", '\n')) {
         const auto says_it = [&](const TextEdit& newer) { return contains(newer.new_text, line); };
         if (bytes + line.size() <= most_bytes && std::ranges::none_of(changes_.instruction_edits, says_it)) {
           changes_.earlier_edits.push_back({.place = edit.place, .new_text = std::string(line)});
@@ -206,9 +208,9 @@ class ChangeFinder {
         drop_block(slot, *block);
         continue;
       }
-      // News of an old description of the machine would be read as overriding the newest one.
-      if (is_environment(*block) && newer_version(slot, *block) != nullptr) {
-        note_obstacle(hides_something(block->text, successor->text) ? secret_withdrawn : "", slot);
+      // News of an old block would be read as overriding its newer version.
+      if (newer_version(slot, *block) != nullptr) {
+        note_obstacle(old_block_edited, slot);
       } else {
         changes_.blocks.push_back(
             {block->role, std::string(opening_tag(block->text)), edits_between(block->text, successor->text, slot)});
@@ -225,7 +227,9 @@ class ChangeFinder {
   // A block may stay in the context only if the client still says the same, or has a newer version further down.
   void drop_block(std::size_t slot, const OwnedBlock& block) {
     changes_.withdrawn_tokens += estimate_tokens(block.text.size());
-    if (contains(owned_text(), block.text)) {
+    const auto has_copy = [&](const std::vector<OwnedBlock>& blocks) { return std::ranges::count(blocks, block) > 0; };
+    if (contains(request_.conversation.instructions, block.text) ||
+        std::ranges::any_of(std::span(request_.slots).subspan(slot), has_copy)) {
       return;
     }
     const OwnedBlock* newer = newer_version(slot, block);
@@ -257,7 +261,8 @@ class ChangeFinder {
     }
     for (const auto& [name, text] : sent) {
       if (const auto before = held.find(name); before == held.end() || before->second != text) {
-        FileChange& change = changes_.files.emplace_back(FileChange{{name.first, std::string(name.second), std::string(text)}, before == held.end()});
+        FileChange& change = changes_.files.emplace_back(
+            FileChange{{name.first, std::string(name.second), std::string(text)}, before == held.end()});
         if (!change.is_new && name.first != FileList::repository_map) {
           // The model still reads the first version too.
           const std::string versions = fmt::format("{}\n{}", first_version(base_, name), before->second);

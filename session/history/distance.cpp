@@ -5,15 +5,36 @@
 
 #include "base/text.h"
 #include "session/instructions/structure.h"
+#include "session/instructions/wording.h"
 
 namespace hearth::session {
 namespace {
 
+// A line may begin as a clock does and go on about a person.
+bool only_tells_the_time(std::string_view line, const ClientTable& clients) {
+  constexpr std::string_view known =
+      " today s current date time and is of at am pm utc gmt t z st nd rd th monday tuesday wednesday thursday friday "
+      "saturday sunday january february march april may june july august september october november december ";
+  if (!clients.matches(Habit::clock_lines, without_bullet(line))) {
+    return false;
+  }
+  std::string letters(line.substr(std::min(line.size(), line.find_first_of(":>"))));
+  std::ranges::replace_if(letters, [](char letter) { return letter >= '0' && letter <= '9'; }, ' ');
+  const std::string words = as_words(letters);
+  return std::ranges::all_of(split(words, ' '),
+                             [&](std::string_view word) { return contains(known, " " + std::string(word)); });
+}
+
 struct LineGatherer {
   void add_text(std::string_view text) {
     for (const std::string_view line : split(text, '\n')) {
-      if (!trim(line).empty() && !clients.matches(Habit::clock_lines, without_bullet(line))) {
-        lines.insert(hash_text(trim(line)).low);
+      if (trim(line).empty() || only_tells_the_time(line, clients)) {
+        continue;
+      }
+      lines.insert(hash_text(trim(line)).low);
+      // A line that names its owner may have changed as well, and then only its words show whose it is.
+      for (const std::string_view word : split(trim(line), ' ')) {
+        lines.insert(hash_text(word).low);
       }
     }
   }

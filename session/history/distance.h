@@ -9,8 +9,8 @@
 namespace hearth::session {
 
 // How far a branch is from a request, in the text that may differ between two conversations with the same key
-// messages: instructions, tools, owned blocks, files, thinking and pruned results. Both sets hold hashes of lines.
-// Lines that only tell the time are left out, because they say nothing of whose conversation it is.
+// messages: instructions, tools, owned blocks, files, thinking and pruned results. Both sets hold hashes of lines and
+// of their words. Lines that only tell the time are left out, because they say nothing of whose conversation it is.
 struct Distance {
   std::set<std::uint64_t> missing;  // The request has these, and the branch never had them.
   std::set<std::uint64_t> foreign;  // The model would go on reading these, although the request does not have them.

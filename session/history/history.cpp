@@ -86,7 +86,8 @@ Status History::refresh_index() {
   }
   HEARTH_ASSIGN(const std::vector<SessionRecord> sessions, store_.sessions_unused_since(Time::max()));
   if (!sessions.empty()) {
-    log::info("indexing {} stored sessions again, because what hearth knows about clients has changed", sessions.size());
+    log::info("indexing {} stored sessions again, because what hearth knows about clients has changed",
+              sessions.size());
     // Until the last session is done, the index fits no rules at all.
     HEARTH_TRY(store_.set_index_rules(Hash()));
   }

@@ -20,9 +20,21 @@ void drop_the_outweighed(std::vector<Candidate>& candidates) {
       return is_rival && one.is_clearly_behind(other);
     });
   });
-  if (std::ranges::any_of(candidates, &Candidate::is_same_agent)) {
-    std::erase_if(candidates, [](const Candidate& one) { return !one.is_same_agent; });
+}
+
+// Returns whether one of those dropped was in a session of its own. That may be the request's conversation, which has
+// just changed its mode, and then the rest are strangers.
+bool drop_other_agents(std::vector<Candidate>& candidates) {
+  const auto others = std::ranges::stable_partition(candidates, &Candidate::is_same_agent);
+  const std::span same(candidates.begin(), others.begin());
+  if (same.empty()) {
+    return false;
   }
+  const bool drops_a_session = std::ranges::any_of(others, [&](const Candidate& other) {
+    return std::ranges::none_of(same, [&](const Candidate& one) { return one.tip->session == other.tip->session; });
+  });
+  candidates.erase(others.begin(), others.end());
+  return drops_a_session;
 }
 
 class Matcher {
@@ -41,8 +53,8 @@ class Matcher {
       Candidates candidates = collect_candidates(history_, request_, identity_.hint);
       choose(candidates);
       if (!match_.session || match_.doubt == doubt::no_evidence) {
- follow_a_fingerprint(candidates.seen);
-}
+        follow_a_fingerprint(candidates.seen);
+      }
       follow_the_hint();
     }
     // A rewind or a changed reply departs from the session's latest branch.
@@ -120,7 +132,8 @@ class Matcher {
     if (found.empty()) {
       return;
     }
-    const bool is_weak = candidates.is_incomplete || shares_only_a_greeting(found.front());
+    const bool has_unweighed_rivals = drop_other_agents(found) || candidates.is_incomplete;
+    const bool is_weak = has_unweighed_rivals || shares_only_a_greeting(found.front());
     if (found.size() == 1 && !is_weak) {
       take(found.front());
       return;
@@ -137,11 +150,11 @@ class Matcher {
     const auto closest = std::ranges::min_element(distances, {}, size_of);
     const auto is_farther = [&](const Distance& other) { return closest->is_clearly_closer_than(other); };
     // A branch with no foreign text is safe to go on from, whoever it belongs to.
-    const bool beats_rivals = found.size() > 1 && !candidates.is_incomplete && std::ranges::all_of(distances, is_farther);
+    const bool beats_rivals = found.size() > 1 && !has_unweighed_rivals && std::ranges::all_of(distances, is_farther);
     const auto is_in_first_session = [&](const Candidate& one) { return one.tip->session == found[0].tip->session; };
     if (closest->foreign.empty() || beats_rivals) {
       take(found[static_cast<std::size_t>(closest - distances.begin())]);
-    } else if (!is_weak && std::ranges::all_of(found, is_in_first_session) ) {
+    } else if (!is_weak && std::ranges::all_of(found, is_in_first_session)) {
       take_what_all_share(found);
     }
   }
@@ -150,7 +163,8 @@ class Matcher {
   void take_what_all_share(const std::vector<Candidate>& found) {
     std::span<const EntryRef> shared = found.front().key_entries;
     for (const Candidate& one : found) {
-      const auto parting = std::ranges::mismatch(shared, one.key_entries, [](const EntryRef& left, const EntryRef& right) { return left->id == right->id; });
+      const auto parting = std::ranges::mismatch(
+          shared, one.key_entries, [](const EntryRef& left, const EntryRef& right) { return left->id == right->id; });
       shared = {shared.begin(), parting.in1};
     }
     if (!shared.empty()) {

@@ -13,12 +13,12 @@ namespace hearth::session {
 // owns may come and go between them. *Slot* N holds what lies before or inside key message N.
 struct MessageKeys {
   bool is_key = false;
-  bool is_result = false;        // It is a tool's result, perhaps sent as a user message.
-  bool is_file_list = false;     // It is a list of files, or the client's own reply to one.
-  Path loose;                    // Every harmless variant has the same, and so do some others: a comparison decides.
-  Hash content;                  // It covers the message's own words, without what the client added.
-  Hash exact;                    // It covers everything.
-  std::string text_result;       // For a result in a user message, this is what follows the header.
+  bool is_result = false;     // It is a tool's result, perhaps sent as a user message.
+  bool is_file_list = false;  // It is a list of files, or the client's own reply to one.
+  Path loose;                 // Every harmless variant has the same, and so do some others: a comparison decides.
+  Hash content;               // It covers the message's own words, without what the client added.
+  Hash exact;                 // It covers everything.
+  std::string text_result;    // For a result in a user message, this is what follows the header.
   std::vector<OwnedBlock> blocks;
   std::vector<ListedFile> files;
 };

@@ -128,9 +128,8 @@ class Planner {
   }
 
   void describe_kept_reply(Rendering& repaired) const {
-    if (base_->kind != EntryKind::reply ||
-        compare_reply(base_->message, request_.key_message(base_->key_count() - 1), history_.clients()) !=
-            Echo::harmless) {
+    if (base_->kind != EntryKind::reply || compare_reply(base_->message, request_.key_message(base_->key_count() - 1),
+                                                         history_.clients()) != Echo::harmless) {
       return;
     }
     Repairs& repairs = repaired.repairs;

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "session/instructions/line_diff.h"
 #include "session/instructions/structure.h"
+#include "session/instructions/wording.h"
 
 namespace hearth::session {
 namespace {
@@ -75,9 +76,13 @@ class UnitMover {
     }
     const auto is_heading = [](const TextLine& line) { return line.kind == LineKind::heading; };
     const auto first = std::ranges::find_if(lines_, is_heading);
+    refers_to_order_ =
+        says_any(as_words(instructions), {" next section", " following section", " previous section",
+                                          " preceding section", " last section", " section below ", " section above "});
     has_headings_ = std::ranges::any_of(units_, [&](const Unit& unit) { return is_heading(lines_[unit.first]); });
     ranks_are_clear_ = std::ranges::none_of(lines_, [&](const TextLine& line) {
-      return is_heading(line) && (line.level == informal_level || (line.parent == no_line && line.level != first->level));
+      return is_heading(line) &&
+             (line.level == informal_level || (line.parent == no_line && line.level != first->level));
     });
   }
 
@@ -108,8 +113,8 @@ class UnitMover {
         return !std::ranges::binary_search(peer->units, key);
       };
       const TextLine& line = lines_[unit->first];
-      const bool varies = line.is_environment || line.kind == LineKind::text ||
-                          std::ranges::any_of(peers, lacks_it) || (keeps_order && holds_environment(*unit));
+      const bool varies = line.is_environment || line.kind == LineKind::text || std::ranges::any_of(peers, lacks_it) ||
+                          (keeps_order && holds_environment(*unit));
       unit->moves = unit->is_whole && varies && (keeps_order || (!structure_.ends_open && can_pass_others(*unit)));
       keeps_order = keeps_order && unit->moves;
     }
@@ -158,8 +163,11 @@ class UnitMover {
     if (opening.find_first_of("0123456789") != std::string::npos || contains(opening, "example")) {
       return false;
     }
-    const std::string lower = to_lower_ascii(unit.text);
-    if (!line.is_environment && (contains(lower, " above") || contains(lower, " below"))) {
+    // A block directly under a sentence may be what that sentence is about.
+    const bool follows_prose = line.kind == LineKind::tag && unit.blanks_before == 0 && unit.first > 0 &&
+                               !trim(lines_[unit.first - 1].text).ends_with('>');
+    if (!line.is_environment &&
+        (follows_prose || refers_to_order_ || says_any(as_words(unit.text), {" above ", " below "}))) {
       return false;
     }
     if (line.kind == LineKind::heading) {
@@ -175,6 +183,7 @@ class UnitMover {
   std::vector<Unit> units_;
   std::map<std::string_view, std::size_t> tag_counts_;
   bool has_headings_ = false;
+  bool refers_to_order_ = false;
   bool ranks_are_clear_ = false;  // A section that moves cannot come to stand under another.
 };
 

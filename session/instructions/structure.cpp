@@ -4,6 +4,7 @@
 #include <cctype>
 
 #include "base/text.h"
+#include "session/instructions/wording.h"
 
 namespace hearth::session {
 namespace {
@@ -136,6 +137,7 @@ int heading_level(std::string_view line, std::string_view next) {
   return is_shouted || (line.size() > 4 && line.starts_with("**") && line.ends_with("**")) ? informal_level : 0;
 }
 
+// `next` is the next line that is not blank.
 bool introduces(std::string_view line, const TextLine* next) {
   if (line.ends_with(':') || line.ends_with(":**") || line.ends_with("：")) {
     return true;
@@ -143,8 +145,12 @@ bool introduces(std::string_view line, const TextLine* next) {
   if (next == nullptr) {
     return false;
   }
-  return next->kind == LineKind::fence || is_list_item(next->text) ||
-         (next->kind == LineKind::tag && contains(to_lower_ascii(line), "example"));
+  if (next->kind == LineKind::fence || is_list_item(next->text)) {
+    return true;
+  }
+  const std::string words = as_words(line);
+  return says_any(words, {" the following ", " as follows ", " below "}) || words.ends_with(" these ") ||
+         (next->kind == LineKind::tag && says_any(words, {" example", " these ", " following "}));
 }
 
 // Gives each line its parent. It keeps a stack of the lines that are open, innermost last.
@@ -196,15 +202,17 @@ class TreeBuilder {
     if (line.kind != LineKind::text) {
       return;
     }
-    const TextLine* next = index + 1 < lines_.size() ? &lines_[index + 1] : nullptr;
+    const auto later = std::span(lines_).subspan(index + 1);
+    const auto written = std::ranges::find_if(later, [](const TextLine& one) { return !trim(one.text).empty(); });
     if (is_list_item(line.text)) {
       line.kind = LineKind::item;
       return;
     }
-    line.level = indent_of(line) < 4 ? heading_level(trim(line.text), next != nullptr ? trim(next->text) : "") : 0;
+    line.level =
+        indent_of(line) < 4 ? heading_level(trim(line.text), later.empty() ? "" : trim(later.front().text)) : 0;
     if (line.level > 0) {
       line.kind = LineKind::heading;
-    } else if (introduces(trim(line.text), next)) {
+    } else if (introduces(trim(line.text), written == later.end() ? nullptr : &*written)) {
       line.kind = LineKind::label;
     }
   }
@@ -272,8 +280,8 @@ void mark_environment(TextLines& lines, const ClientTable& clients) {
       continue;
     }
     const bool opens = clients.matches(Habit::environment_headings, line.text);
-    line.is_environment = opens || (line.kind == LineKind::tag &&
-                                    clients.matches(Habit::environment_tags, opening_tag(trim(line.text))));
+    line.is_environment =
+        opens || (line.kind == LineKind::tag && clients.matches(Habit::environment_tags, opening_tag(trim(line.text))));
     if (opens && line.kind == LineKind::text) {
       described_until = parent != nullptr ? parent->end : lines.size();
     }

@@ -1,7 +1,6 @@
 #include "session/instructions/text_edits.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -10,6 +9,7 @@
 #include "base/text.h"
 #include "session/instructions/line_diff.h"
 #include "session/instructions/structure.h"
+#include "session/instructions/wording.h"
 
 namespace hearth::session {
 namespace {
@@ -56,18 +56,22 @@ struct Change {
 };
 
 bool speaks_of_permission(std::string_view line) {
-  const std::string words = " " + to_lower_ascii(line);
-  const auto says = [&](std::string_view word) { return contains(words, word); };
-  return std::ranges::any_of(std::array{"never", " not ", " not:", "n't", "forbid", "prohibit", "allow", "permit",
-                                        "permiss", "deny", "denied", " ban", "blocked", "blocklist", "avoid", " may ",
-                                        "restrict", "danger", "unsafe", "off limits", "off-limits"},
-                             says);
+  return says_any(as_words(line),
+                  {" never ", " not ",    "n t ",      " cannot ", " forbid",  " prohibit",   " allow",    " disallow",
+                   " permit", " permiss", " deny",     " denied ", " ban ",    " banned ",    " blocked ", " blocklist",
+                   " avoid",  " may ",    " restrict", " danger",  " unsafe ", " off limits "});
+}
+
+// A sentence carries its own meaning. A bare word or a pair such as "Writes: on" takes it from the lines above.
+bool is_sentence(std::string_view line) {
+  line = without_bullet(line);
+  return line.find_last_of(".!?") == line.size() - 1 || line.ends_with("。") || std::ranges::count(line, ' ') >= 4;
 }
 
 std::string title_of(const TextLine& line) {
   constexpr std::size_t longest = 100;
   std::string_view title = without_bullet(line.text);
-  title = trim(title.substr(line.kind == LineKind::heading ? title.find_first_not_of('#') : 0));
+  title = trim(title.substr(std::min(title.size(), title.find_first_not_of('#'))));
   title.remove_suffix(title.ends_with(':') ? 1 : 0);
   return shorten(title, longest);
 }
@@ -108,15 +112,10 @@ class EditFinder {
     for (std::size_t at = span.old_begin; at < span.old_end; ++at) {
       const std::size_t index = old_.written[at];
       std::size_t parent = old_.lines[index].parent;
-      const bool was_a_spare_copy = old_.lines[index].end == index + 1 && !is_in_example(old_, parent) &&
-                                    new_.count(old_.keys[index]) > 0 &&
-                                    new_.count(old_.keys[index]) < old_.count(old_.keys[index]);
       while (parent != no_line && new_.count(old_.keys[parent]) == 0) {
         parent = old_.lines[parent].parent;
       }
-      if (!was_a_spare_copy) {
-        changes[parent == no_line ? no_line : new_.by_key.at(old_.keys[parent]).front()].removed.push_back(index);
-      }
+      changes[parent == no_line ? no_line : new_.by_key.at(old_.keys[parent]).front()].removed.push_back(index);
     }
     for (std::size_t at = span.new_begin; at < span.new_end; ++at) {
       const std::size_t index = new_.written[at];
@@ -155,6 +154,18 @@ class EditFinder {
     });
   }
 
+  // Whether the change adds words whose meaning lies in the line above them, which an update would not show.
+  [[nodiscard]] bool adds_a_fragment(const Change& change) const {
+    if (!change.removed.empty()) {
+      return false;
+    }
+    const std::size_t first = change.added.front();
+    const TextLine& line = new_.lines[first];
+    const bool is_plain = line.kind == LineKind::text || (line.kind == LineKind::item && change.parent == no_line);
+    return is_plain && first > 0 && first - 1 != change.parent && new_.lines[first - 1].kind != LineKind::blank &&
+           !is_sentence(line.text);
+  }
+
   void describe(const Change& change) {
     const auto is_old_environment = [&](std::size_t index) { return old_.lines[index].is_environment; };
     const auto is_new_environment = [&](std::size_t index) { return new_.lines[index].is_environment; };
@@ -163,7 +174,7 @@ class EditFinder {
     // A line that only changed its place within its section was not taken out.
     const auto is_gone = [&](std::size_t index) { return new_.count(old_.keys[index]) < old_.count(old_.keys[index]); };
     const bool shrinks = std::cmp_greater(std::ranges::count_if(change.removed, is_gone), change.added.size());
-    if (changes_permissions(change) || (shrinks && !is_environment)) {
+    if (!is_environment && (shrinks || changes_permissions(change))) {
       obstacle_ = shrinks ? line_taken_out : permissions_changed;
       return;
     }
@@ -176,18 +187,21 @@ class EditFinder {
     const auto opens_example = [&](std::size_t index) {
       return new_.lines[index].end > index + 1 && old_.count(new_.keys[index]) > 0;
     };
-    if (shrinks || is_in_example(new_, change.parent) || std::ranges::any_of(change.removed, is_still_sent) ||
-        std::ranges::any_of(change.added, opens_example) || (is_short(change.parent) && !lookalikes(change).empty())) {
+    if (shrinks || is_in_example(new_, change.parent) || (!is_environment && adds_a_fragment(change)) ||
+        std::ranges::any_of(change.removed, is_still_sent) || std::ranges::any_of(change.added, opens_example) ||
+        (is_short(change.parent) && !lookalikes(change).empty())) {
       restate(change);
       return;
     }
-    edits_.emplace(change.added.front(),
-                   TextEdit{.kind = change.removed.empty() ? TextEdit::Kind::added : TextEdit::Kind::replaced,
-                            .place = place_under(change.parent),
-                            .old_text = quote(change.removed),
-                            .new_text = std::string(new_.structure.between(change.added.front(), change.added.back() + 1)),
-                            .is_environment = is_environment,
-.is_flat = std::ranges::all_of(change.added, [&](std::size_t index) { return new_.lines[index].end == index + 1; })});
+    edits_.emplace(
+        change.added.front(),
+        TextEdit{.kind = change.removed.empty() ? TextEdit::Kind::added : TextEdit::Kind::replaced,
+                 .place = place_under(change.parent),
+                 .old_text = quote(change.removed),
+                 .new_text = std::string(new_.structure.between(change.added.front(), change.added.back() + 1)),
+                 .is_environment = is_environment,
+                 .is_flat = std::ranges::all_of(
+                     change.added, [&](std::size_t index) { return new_.lines[index].end == index + 1; })});
   }
 
   void restate(const Change& change) {

@@ -81,7 +81,8 @@ class Adviser {
 
   [[nodiscard]] std::string for_changed_messages() const {
     if (contains(row_.reason, "not repaired")) {
-      return fmt::format("What {} withdraws leaves the model's context at once, unless it was pruned to save room.", client_);
+      return fmt::format("What {} withdraws leaves the model's context at once, unless it was pruned to save room.",
+                         client_);
     }
     return fmt::format(
         "The past was edited, and hearth obeyed. A correction sent as a new message keeps the cache. If you edited "
@@ -121,7 +122,8 @@ class Adviser {
                          : "The session was idle for longer than its lease. `hearth session ID pin` keeps one for as "
                            "long as you say, and a larger --disk-cache keeps idle ones longer.";
     }
-    return "The session's lease had run out. Long retention (--cache-retention long) keeps sessions for up to 24 hours.";
+    return "The session's lease had run out. Long retention (--cache-retention long) keeps sessions for up to 24 "
+           "hours.";
   }
 
   [[nodiscard]] std::string for_an_upstream() const {

@@ -19,7 +19,8 @@ using Part = Difference::Part;
 std::string name_of_message(Entries entries, std::size_t index) {
   constexpr std::array<std::string_view, 4> kinds{"system message", "user message", "reply", "tool result"};
   const Role role = entries[index]->message.role;
-  const auto number = std::ranges::count(entries.first(index + 1), role, [](const Entry* one) { return one->message.role; });
+  const auto number =
+      std::ranges::count(entries.first(index + 1), role, [](const Entry* one) { return one->message.role; });
   return fmt::format("{} {}", kinds.at(static_cast<std::size_t>(role)), number);
 }
 
@@ -102,7 +103,7 @@ Difference in_the_messages(const Entry& before, const Entry& after, Stability st
           transcript(until_shared(sent, held, index)),
           held[index],
           sent[index],
- index + 1 < held.size() ? held[index + 1] : nullptr};
+          index + 1 < held.size() ? held[index + 1] : nullptr};
 }
 
 // Files come first, and one that was dropped before all others, because that is what no update can express.
@@ -111,7 +112,8 @@ Difference in_the_files(const Entry& before, const Entry& after) {
   Difference first;
   for (const auto& [name, text] : files_of(before)) {
     const auto now = sent.find(name);
-    const Difference own{Part::owned_text, name.first == FileList::repository_map ? "the repository map" : "a listed file",
+    const Difference own{Part::owned_text,
+                         name.first == FileList::repository_map ? "the repository map" : "a listed file",
                          std::string(text), std::string(now == sent.end() ? "" : now->second)};
     if (now == sent.end() && name.first != FileList::repository_map && !name.second.empty()) {
       return own;
@@ -128,7 +130,8 @@ Difference in_the_blocks(const Entry& before, const Entry& after, std::uint32_t 
   for (std::size_t index = 0; index < std::min(held.size(), sent.size()); ++index) {
     if (held[index].blocks != sent[index].blocks && held[index].key_entry->end() > from) {
       Difference found{Part::owned_text, "the client's own text at " + name_of_message(after.key_entries(), index)};
-      for (const auto& [slot, text] : {std::pair(&held[index], &found.held), std::pair(&sent[index], &found.received)}) {
+      for (const auto& [slot, text] :
+           {std::pair(&held[index], &found.held), std::pair(&sent[index], &found.received)}) {
         for (const OwnedBlock& block : slot->blocks) {
           *text += block.text + "\n";
         }

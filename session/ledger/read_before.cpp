@@ -98,13 +98,15 @@ class AbandonedText {
     std::pair best(at, at);
     const auto places = blocks_.find(text.substr(at, block_bytes));
     const std::string_view old = spelling_.text;
-    for (std::size_t index = 0; places != blocks_.end() && index < std::min(places->second.size(), most_places); ++index) {
+    for (std::size_t index = 0; places != blocks_.end() && index < std::min(places->second.size(), most_places);
+         ++index) {
       const std::size_t place = places->second[index];
       std::size_t back = 0;
       while (back < std::min(at - done, place) && text[at - back - 1] == old[place - back - 1]) {
         ++back;
       }
-      const auto end = static_cast<std::size_t>(std::ranges::mismatch(text.substr(at), old.substr(place)).in1 - text.begin());
+      const auto end =
+          static_cast<std::size_t>(std::ranges::mismatch(text.substr(at), old.substr(place)).in1 - text.begin());
       best = end - at + back > best.second - best.first ? std::pair(at - back, end) : best;
     }
     return best;

@@ -32,7 +32,8 @@ EarlierHead closest_earlier_head(History& history, const LedgerRow& row, const E
     if (!other || other->dialect != head.dialect || !is_same_agent(*other->instructions, *head.instructions)) {
       continue;
     }
-    const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(head.tokens, other->tokens).in1 - head.tokens.begin());
+    const auto common =
+        static_cast<std::uint32_t>(std::ranges::mismatch(head.tokens, other->tokens).in1 - head.tokens.begin());
     if (!closest.head || common > closest.common_tokens) {
       closest = {other, common};
     }
@@ -49,7 +50,8 @@ void advise_on_line(History& history, const LedgerRow& row, const Entry& head, c
     return;
   }
   if (row.stability == Stability::exact) {
-    explanation.advice = "Stability `append` moves the parts that vary behind the tools. This request ran under `exact`.";
+    explanation.advice =
+        "Stability `append` moves the parts that vary behind the tools. This request ran under `exact`.";
     return;
   }
   const HeadLayout layout =

@@ -66,7 +66,8 @@ Status ManagedSessions::move_tip(SessionRecord record, const EntryRef& tip, std:
 
 Status ManagedSessions::replace_conversation(Snapshot& session, Conversation conversation) {
   normalise(conversation, service_.clients());
-  const Plan plan = make_plan(service_.history(), service_.model(), IndexedConversation(session.record.tenant, conversation, service_.clients()),
+  const Plan plan = make_plan(service_.history(), service_.model(),
+                              IndexedConversation(session.record.tenant, conversation, service_.clients()),
                               {.identity = {.session = session.record.id},
                                .stability = session.record.stability,
                                .thinking = ReplySettings().thinking,

@@ -118,10 +118,7 @@ std::string encode(const std::vector<SlotEdit>& edits) {
     for (const OwnedBlock& block : edit.blocks) {
       blocks.add(json::Object().set("role", static_cast<int>(block.role)).set("text", block.text));
     }
-    list.add(json::Object()
-                 .set("slot", edit.slot)
-                 .set("blocks", blocks)
-                 .set("result_cleared", edit.result_pruned));
+    list.add(json::Object().set("slot", edit.slot).set("blocks", blocks).set("result_cleared", edit.result_pruned));
   }
   return list.str();
 }
@@ -134,8 +131,8 @@ bool decode(std::string_view text, std::vector<SlotEdit>& edits) {
         blocks.push_back({decode_role(block["role"]), block["text"].string()});
       }
       edits.push_back({.slot = static_cast<std::uint32_t>(edit["slot"].integer(0, UINT32_MAX).value_or(0)),
-                            .blocks = std::move(blocks),
-                            .result_pruned = edit["result_cleared"].flag()});
+                       .blocks = std::move(blocks),
+                       .result_pruned = edit["result_cleared"].flag()});
     }
   });
 }

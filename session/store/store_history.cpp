@@ -20,7 +20,8 @@ std::optional<StoredEntry> read_entry(sql::Query& query, const Hash& id) {
   query.read(record.rules, entry.paid_tokens);
 
   record.tokens = encoding::numbers_of<Token>(tokens);
-  bool whole = encoding::decode(message, record.message) && encoding::decode(slot_edits, record.slot_edits) && encoding::decode(file_edits, record.file_edits);
+  bool whole = encoding::decode(message, record.message) && encoding::decode(slot_edits, record.slot_edits) &&
+               encoding::decode(file_edits, record.file_edits);
   if (instructions) {
     record.instructions = std::make_shared<const std::string>(std::move(*instructions));
   }
@@ -52,7 +53,7 @@ std::optional<StoredEntry> Store::entry(const Hash& id) const {
   sql::Query query = reader_->query(
       "SELECT parent, entries.session, kind, message, tokens, dialect, open_turn, instructions, tools, amendments, "
       "file_edits, withdrawn_tokens, first_request_keys, rules, paid_tokens "
- "FROM entries JOIN entry_index USING (id) WHERE id = ?");
+      "FROM entries JOIN entry_index USING (id) WHERE id = ?");
   const bool found = query.bind(id).next();
   log_read_error();
   return found ? read_entry(query, id) : std::nullopt;
@@ -91,8 +92,8 @@ Hash Store::index_rules() const {
 
 std::vector<HeadSample> Store::head_samples(std::string_view tenant) const {
   const std::scoped_lock lock(read_mutex_);
-  sql::Query query = reader_->query(
-      "SELECT shared_part, lines, units, tools FROM head_samples WHERE tenant = ? ORDER BY rowid");
+  sql::Query query =
+      reader_->query("SELECT shared_part, lines, units, tools FROM head_samples WHERE tenant = ? ORDER BY rowid");
   query.bind(tenant);
   std::vector<HeadSample> samples;
   while (query.next()) {

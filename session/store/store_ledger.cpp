@@ -126,8 +126,9 @@ Result<std::vector<SessionRecord>> Store::sessions(std::string_view tenant, std:
 }
 
 Result<std::vector<LedgerRow>> Store::requests(std::string_view tenant, const RequestFilter& filter) const {
-  const std::string order = fmt::format("{}{} ORDER BY rowid DESC LIMIT ?", filter.misses_only ? " AND cause != 0" : "",
- filter.cause == Cause::none ? "" : fmt::format(" AND cause = {}", static_cast<int>(filter.cause)));
+  const std::string order =
+      fmt::format("{}{} ORDER BY rowid DESC LIMIT ?", filter.misses_only ? " AND cause != 0" : "",
+                  filter.cause == Cause::none ? "" : fmt::format(" AND cause = {}", static_cast<int>(filter.cause)));
   const std::scoped_lock lock(read_mutex_);
   if (filter.session.empty()) {
     return select_requests(*reader_, "tenant = ?" + order, tenant, filter.limit);

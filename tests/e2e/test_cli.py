@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.daemon import Daemon
-
 from tests.plugin.traffic import ask
 
 

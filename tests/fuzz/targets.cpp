@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/text.h"
 #include "base/utf8.h"
 #include "daemon/api/cache_fields.h"
 #include "daemon/chat/chat.h"
@@ -17,10 +18,9 @@
 #include "kvcache/tiers/block_file.h"
 #include "kvcache/tiers/lease_file.h"
 #include "kvcache/tiers/record.h"
-#include "base/text.h"
+#include "session/format/chat_format.h"
 #include "session/history/withdrawn_text.h"
 #include "session/instructions/text_edits.h"
-#include "session/format/chat_format.h"
 #include "session/replies/agreement.h"
 #include "tests/support/temp_folder.h"
 
@@ -181,9 +181,11 @@ std::filesystem::path scratch_file(const char* name, std::string_view content) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace hearth::fuzz;
   static const std::map<std::string, void (*)(std::string_view)> targets{
-      {"wire", fuzz_wire},     {"events", fuzz_events},   {"questions", fuzz_questions},
-      {"calls", fuzz_calls},   {"schemas", fuzz_schemas}, {"tokenizer", fuzz_tokenizer},
-      {"models", fuzz_models}, {"configs", fuzz_configs}, {"blocks", fuzz_blocks}, {"instructions", fuzz_instructions}};
+      {"wire", fuzz_wire},           {"events", fuzz_events},
+      {"questions", fuzz_questions}, {"calls", fuzz_calls},
+      {"schemas", fuzz_schemas},     {"tokenizer", fuzz_tokenizer},
+      {"models", fuzz_models},       {"configs", fuzz_configs},
+      {"blocks", fuzz_blocks},       {"instructions", fuzz_instructions}};
   static const auto target = targets.at(hearth::Environment::current().get("HEARTH_TEST_FUZZ").value_or("wire"));
   target({reinterpret_cast<const char*>(data), size});
   return 0;

@@ -6,8 +6,8 @@ import time
 import openapi_spec_validator
 
 from tests.e2e.daemon import call
-from tests.plugin.traffic import ask
 from tests.plugin.contract import ROOT, SPEC, CheckedClient, checked_events
+from tests.plugin.traffic import ask
 
 SCHEMA = {"type": "object", "properties": {"key": {"type": "string"}}}
 NOTES = {"name": "find_note", "description": "Looks up a team note.", "inputSchema": SCHEMA}

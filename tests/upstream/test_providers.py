@@ -287,6 +287,23 @@ def test_a_strict_compatible_server_gets_no_cache_settings(front):
     assert len(provider.posts) == 3
 
 
+def test_a_list_of_files_stays_where_the_provider_first_read_it(front):
+    provider, daemon = front(OpenAi)
+
+    def ask(done, text, question):
+        listing = f"I have *added these files to the chat*\n\na.py\n```\n{text}\n```\n\nb.py\n```\n{prose(1, 120)}\n```"
+        files = [{"role": "user", "content": listing}, {"role": "assistant", "content": "Ok."}]
+        reply = daemon.http.post("/v1/chat/completions", json={"model": "gpt", "messages": [*done, *files, question]})
+        return [*done, question, reply.json()["choices"][0]["message"]], provider.posts[-1].body["messages"]
+
+    done, first = ask([], "x = 1", {"role": "user", "content": "Make x larger, please."})
+    done, second = ask(done, "x = 2", {"role": "user", "content": "Is it done?"})
+    _, third = ask(done, "x = 2", {"role": "user", "content": "Thanks."})
+    assert (second[: len(first)], third[: len(second)]) == (first, second)
+    assert second[-2]["content"].endswith("a.py\n```\nx = 2\n```")
+    assert len(third) == len(second) + 2
+
+
 def test_responses(front):
     provider, daemon = front(OpenAi)
     body = {"model": "gpt", "instructions": f"Date: Monday\n{prose(0, 90)}", "stream": True}

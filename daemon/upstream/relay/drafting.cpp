@@ -83,7 +83,8 @@ void Features::add(const Features& some, const Features& except) {
   tool_changes = tool_changes || (some.tool_changes && !except.tool_changes);
 }
 
-Result<Reading> read_request(const HostedApi& api, const json::Document& document, const session::ClientTable& clients) {
+Result<Reading> read_request(const HostedApi& api, const json::Document& document,
+                             const session::ClientTable& clients) {
   const json::Field body = document.root();
   const std::size_t message_count = body["messages"].or_else(body["input"]).size();
   if (message_count > session::max_messages) {

@@ -16,7 +16,8 @@ struct Features {
   void add(const Features& some, const Features& except);
 };
 
-[[nodiscard]] Result<Reading> read_request(const HostedApi& api, const json::Document& document, const session::ClientTable& clients);
+[[nodiscard]] Result<Reading> read_request(const HostedApi& api, const json::Document& document,
+                                           const session::ClientTable& clients);
 
 // Tells the history what one API and model can express.
 class Repairer final : public session::Provider {

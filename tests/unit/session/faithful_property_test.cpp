@@ -70,7 +70,8 @@ class InstructionWriter {
     if (is_quoted && random() % 2 == 0) {
       return {.line = quoted.at(random() % quoted.size())};
     }
-    return {.line = std::string(bullet) + (random() % 3 == 0 ? usual.at(random() % usual.size()) : "Mind " + name() + ".")};
+    return {.line =
+                std::string(bullet) + (random() % 3 == 0 ? usual.at(random() % usual.size()) : "Mind " + name() + ".")};
   }
 
   Node block(int depth) {
@@ -253,7 +254,8 @@ TEST_CASE("among look-alikes, no prompt holds another's text and no repair compu
       Tokens fresh;
       rig.tokenizer->encode_markup(plain.send(request).prompt, fresh);
       const std::size_t fresh_computed =
-          fresh.size() - rig.backend.cached_prefix(cache_namespace_of("default", ""), TokenSpan(fresh).first(fresh.size() - 1));
+          fresh.size() -
+          rig.backend.cached_prefix(cache_namespace_of("default", ""), TokenSpan(fresh).first(fresh.size() - 1));
 
       const Exchange exchange = crowd.answer(rig, owner);
       for (int other = 0; other < Crowd::size; ++other) {

@@ -36,7 +36,8 @@ struct FileChat {
     current.push_back(user(fmt::format("Question {}.", ++turns)));
     messages.insert(messages.end(), current.begin(), current.end());
     messages.back().text += "\n\n" + reminder;
-    Exchange exchange = rig.send(conversation, fmt::format("This is answer {}, which says a thing or two about it.", turns));
+    Exchange exchange =
+        rig.send(conversation, fmt::format("This is answer {}, which says a thing or two about it.", turns));
     current.push_back(exchange.reply);
     return exchange;
   }
@@ -73,13 +74,15 @@ TEST_CASE_FIXTURE(FileChat, "an edit costs about the changed file, which is appe
     closing = "</source>";
     files["a.py"] += "```\n\nb.py\n```\nthe end";
   }
+  files["a.py"].insert(0, "token = self.current\n");
   Exchange last = ask();
-  for (const char* line : {"number 7 ", "number 1 ", "number 20 "}) {
+  for (const char* line : {"current", "number 7 ", "number 1 ", "number 20 "}) {
     commit();
     replace(files["a.py"], line, "edited ");
     const Exchange next = ask();
     CHECK(next.is_a_clean_hit_after(last));
-    CHECK(contains(next.prompt.substr(last.prompt.size()), fmt::format("a.py\n{}\n{}{}", fence, files["a.py"], closing)));
+    CHECK(
+        contains(next.prompt.substr(last.prompt.size()), fmt::format("a.py\n{}\n{}{}", fence, files["a.py"], closing)));
     CHECK(next.computed() < files["a.py"].size() + 250);
     last = next;
     rig.restart();

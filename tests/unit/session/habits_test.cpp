@@ -32,10 +32,10 @@ void with_result(const std::string& now, bool is_kept) {
 }  // namespace
 
 TEST_CASE("a result that was pruned to save room is kept") {
-  for (const char* note :
-       {"[Old tool result content cleared]", "[Dropped to save context]", "<output truncated to fit the context window>",
-        "(duplicate read removed; the latest one follows)", "Stale tool output elided.",
-        "[[NOTE] This content was removed to free space.]", "[Result superseded by a later call]"}) {
+  for (const char* note : {"[Old tool result content cleared]", "[Dropped to save context]",
+                           "<output truncated to fit the context window>",
+                           "(duplicate read removed; the latest one follows)", "Stale tool output elided.",
+                           "[[NOTE] This content was removed to free space.]", "[Result superseded by a later call]"}) {
     with_result(note, true);
   }
 }
@@ -44,7 +44,9 @@ TEST_CASE("any other edit of a result takes effect at once") {
   for (const char* edit :
        {"[redacted]", "[API key omitted]", "TOKEN=[omitted to save space]", "Output omitted for security reasons",
         "3 passed (2 omitted)", "[content removed]", "[Old output removed: it held a password]", "(cleared)",
-        "Removed 3 old files", "Removed 3 files to free space", "[Old result removed because it was wrong]",
+        "Removed 3 old files", "Removed 3 duplicate results", "Dropped 12 stale read replicas",
+        "[Content removed: user is under age]", "[Output removed: it held an old token]",
+        "Removed 3 files to free space", "[Old result removed because it was wrong]",
         "[Old tool result content cleared]\nThe file is empty."}) {
     with_result(edit, false);
   }
@@ -206,6 +208,26 @@ TEST_CASE("a reminder that is withdrawn leaves the context, at the cost of its o
   CHECK(last.row.cached_tokens >= repaired.row.prompt_tokens);
   CHECK(last.row.cause == Cause::messages_changed);
   CHECK(contains(rig.explanation(last).divergence->held, "Plan mode"));
+}
+
+TEST_CASE("the last reminder that the model reads is the client's last") {
+  Rig rig;
+  const auto reminder = [](std::string_view mode) {
+    return fmt::format("\n<system-reminder>\nThe mode of this session is now: {}\n</system-reminder>", mode);
+  };
+  Conversation conversation = agent_conversation();
+  for (const char* mode : {"edit", "read", "edit"}) {
+    rig.converse(conversation, "Go on." + reminder(mode));
+  }
+  rig.converse(conversation, "And now?");
+  replace(conversation.messages[8].text, reminder("edit"), "");
+  SUBCASE("when the newest is withdrawn, and an older one says the same") {}
+  SUBCASE("when an older one is edited as well") {
+    rig.converse(conversation, "And then?");
+    replace(conversation.messages[4].text, "edit", "edit all");
+  }
+  const std::string prompt = rig.send(conversation).prompt;
+  CHECK(prompt.substr(prompt.rfind("is now: ")).starts_with("is now: read"));
 }
 
 TEST_CASE("explain offers the row that would have covered a change, and that row does") {

@@ -97,7 +97,8 @@ TEST_CASE("examples in a first request join no conversations") {
   std::vector<Message> examples;
   for (int customer = 0; customer < 6; ++customer) {
     examples.push_back(user(fmt::format("Where is parcel {}? I have been waiting for a whole week.", customer)));
-    examples.push_back(assistant(fmt::format("Let me check parcel {} for you, which will take only a moment.", customer)));
+    examples.push_back(
+        assistant(fmt::format("Let me check parcel {} for you, which will take only a moment.", customer)));
     Conversation conversation = shop(customer, "");
     conversation.messages = examples;
     conversation.messages.push_back(user("And mine, which is just as late?"));
@@ -140,6 +141,26 @@ TEST_CASE("a request that is as close to one conversation as to another joins ne
   const Exchange exchange = rig.send(conversation);
   CHECK(saw_only(exchange, 1));
   CHECK(exchange.row.repairs.empty());
+}
+
+TEST_CASE("a stranger is not taken for the conversation, however the conversation's own text changes") {
+  const std::string rules = numbered_lines("Rule", 30);
+  // The stranger's instructions, the conversation's first ones, and its next ones.
+  for (const auto& [stranger, first, next] : {
+           std::tuple("RECORD-1.\n" + rules, numbered_lines("Triage", 9) + "RECORD-2.", "RECORD-2.\n" + rules),
+           std::tuple("Current time: 1. RECORD-1.\n" + rules, "Current time: 1. RECORD-2.\n" + rules,
+                      "Current time: 2. RECORD-2.\n" + rules),
+           std::tuple("RECORD-1. One item\nPage: checkout\n" + rules, "RECORD-2. One item\nPage: home\n" + rules,
+                      "RECORD-2. Two items\nPage: checkout\n" + rules),
+       }) {
+    INFO(next);
+    Rig rig;
+    Conversation conversation{.instructions = first, .messages = {user("Where is my order?")}};
+    rig.converse(conversation, "Who am I?", long_greeting);
+    rig.send({.instructions = stranger, .messages = {user("Where is my order?")}}, long_greeting);
+    conversation.instructions = next;
+    CHECK(!rig.send(conversation).saw("RECORD-1"));
+  }
 }
 
 TEST_CASE("a greeting alone does not prove a conversation that hearth has never seen") {

@@ -165,8 +165,8 @@ TEST_CASE("under random edits the model reads the current text, and only its own
       const Exchange exchange = rig.converse(editor.conversation, editor.line(), editor.reply());
       check_truth(exchange, before, number);
       if (repairable) {
-        // A block or a system message that was taken out has to leave the context.
-        const bool was_withdrawn = contains(exchange.row.reason, "taken out");
+        // A block that was taken out, or edited behind a newer one, has to be read anew.
+        const bool was_withdrawn = contains(exchange.row.reason, "not repaired, because a block");
         REQUIRE_MESSAGE((exchange.row.cause == Cause::none || exchange.row.cause == Cause::rebased || was_withdrawn),
                         exchange.row.reason);
       }

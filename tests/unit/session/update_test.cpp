@@ -55,10 +55,10 @@ TEST_CASE("an update repeats the earlier changes that still hold") {
             .update.ends_with("Usage 5 of this text.\n\nThese earlier changes still hold:\nLaw 3 of this text."));
 }
 
-TEST_CASE("a spare copy of a line goes without a word") {
-  const Change change("Never push.\nBe brief.\nNever push.", "Never push.\nBe brief.");
-  CHECK(change.is_repaired);
-  CHECK(change.update.empty());
+TEST_CASE("titles that only resemble a prohibition, and odd ones, stop no update") {
+  for (const std::string title : {"# Acme Bank assistant", "Whenever you answer:", "###\n---"}) {
+    CHECK(Change(title + "\nCount: 1", title + "\nCount: 2").is_repaired);
+  }
 }
 
 TEST_CASE("what cannot be pointed at is restated whole") {
@@ -87,10 +87,21 @@ TEST_CASE("a long line is quoted whole if another begins as it does") {
 TEST_CASE("a change that an update could get wrong takes effect at once") {
   for (const auto& [before, after, gone] : {
            std::tuple("Be brief.\nAnswer in French.", "Be brief.", "French"),
-           std::tuple("You may run:\n- ls\n- rm x\nNEVER run:\n- sudo", "You may run:\n- ls\nNEVER run:\n- sudo\n- rm x",
-                      "- ls\n- rm x"),
+           std::tuple("You may run:\n- ls\n- rm x\nNEVER run:\n- sudo",
+                      "You may run:\n- ls\nNEVER run:\n- sudo\n- rm x", "- ls\n- rm x"),
            std::tuple("## Forbidden\n- make deploy", "## Forbidden\n- rm -rf data/", "make deploy"),
            std::tuple("The API key is sk-SECRET.", "Ask for the API key.", "SECRET"),
+           std::tuple("Never run these commands.\n\n- git push", "Never run these commands.\n\n- git push\n- rm x",
+                      "New instr"),
+           std::tuple("Never run any of the following.\ngit push", "Never run any of the following.\ngit push\nrm x",
+                      "New instr"),
+           std::tuple("Ann\nCan read\n\nBob\nCan read", "Ann\nCan read\nCan delete\n\nBob\nCan read", "New instr"),
+           std::tuple("Ann\nCan delete\n\nBob\nCan delete", "Ann\nCan delete\n\nBob", "Bob\nCan delete"),
+           std::tuple("Host: a\nWrites: on\n\nHost: b\nWrites: on", "Host: a\nWrites: on\n\nHost: b\nWrites: off",
+                      "b\nWrites: on"),
+           std::tuple("Never push.\nBe brief.\nNever push.", "Never push.\nBe brief.", "wrong now"),
+           std::tuple("Use postgres://admin:hunter22@db/x", "Use postgres://db/x", "hunter22"),
+           std::tuple("The key goes in a header. API key: Zq81hhd02k", "The key goes in a header.", "Zq81"),
            std::tuple("Phone: 555 0199", "Phone: [redacted]", "0199"),
            std::tuple("<env>\nPASSWORD=hunter22\nA=1\n</env>", "<env>\nA=1\n</env>", "hunter22"),
            std::tuple("```\nDate: old\n```", "```\nDate: new\n```", "Date: old"),

@@ -27,6 +27,34 @@ void check_refused(const Result<Settings>& settings, std::string_view words) {
   CHECK(contains(settings.error().message, words));
 }
 
+TEST_CASE("a client's section adds rows to the table, and a mistake in it is named") {
+  Home home;
+  home.write_config("[clients.acme]\r\nOwned-Tags = [\" <status> \", \"clock\"]\r\npruned_results = \"[Gone: *]\"\r\n");
+  const session::ClientTable clients(resolve({}, home.environment)->client_facts);
+  CHECK(clients.find(session::Habit::owned_tags, "status")->client == "acme");
+  CHECK(clients.matches(session::Habit::pruned_results, "[gone: 12 lines]"));
+  CHECK(!clients.matches(session::Habit::pruned_results, "[gone: 12 lines] but not all"));
+  CHECK(clients.matches(session::Habit::owned_tags, "system-reminder"));
+
+  for (const auto& [content, words] : {
+           std::pair("[clients.acme]\nowned_tag = \"a\"",
+                     ":2: owned_tag: a client has no such key; did you mean owned_tags?"),
+           std::pair("[clients.acme]\npruned_results = \"*\"", "would match everything"),
+           std::pair("[clients.acme]\nowned_tags = \"a, b\"", "is not the name of a tag"),
+           std::pair("[clients]\nowned_tags = \"a\"", "[clients.NAME]"),
+       }) {
+    home.write_config(content);
+    check_refused(resolve({}, home.environment), words);
+  }
+}
+
+TEST_CASE("the manual lists every key of a client's section") {
+  const std::string manual = *read_file(std::filesystem::path(SETTINGS_MANUAL).replace_filename("client-table.md"));
+  for (std::size_t index = 0; index < session::habit_count; ++index) {
+    CHECK(contains(manual, "`" + std::string(name_of(static_cast<session::Habit>(index))) + "`"));
+  }
+}
+
 TEST_CASE("with nothing given, the defaults hold") {
   Home home;
   const Settings settings = *resolve({}, home.environment);
