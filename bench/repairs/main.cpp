@@ -148,7 +148,7 @@ Status run_trials(const session::ChatModel& model, Scorer& scorer, const std::fi
     HEARTH_TRY(run_trial(trial.root(), model, scorer, *store, verbose, scores[trial["kind"].string()]));
     HEARTH_TRY(trial.status());
   }
-  fmt::print("| Change | Trials | Repaired | `exact` | `append` | Difference |\n|---|---|---|---|---|---|\n");
+  fmt::print("| Change | Trials | Updated | `exact` | `append` | Difference |\n|---|---|---|---|---|---|\n");
   for (const auto& [kind, sum] : scores) {
     const double percent = 100.0 / sum.trials;
     fmt::print("| {} | {} | {} | {:.1f} | {:.1f} | {:+.1f} |\n", kind, sum.trials, sum.repaired, sum.exact * percent,

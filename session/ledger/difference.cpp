@@ -153,8 +153,8 @@ std::uint32_t shared_end(const Entry& before, const Entry& after) {
 
 Difference find_difference(const Entry& before, const Entry& after, Stability stability, const ClientTable& clients) {
   // A change to the head that an update expressed cost nothing, and the miss has another reason.
-  const bool has_own_head = before.head().id != after.head().id;
-  Difference found = has_own_head ? in_the_head(before, after, stability) : Difference();
+  const bool is_updated = before.head().id == after.head().id && after.instructions != after.head().instructions;
+  Difference found = is_updated ? Difference() : in_the_head(before, after, stability);
   if (found.part == Part::none) {
     found = in_the_messages(before, after, stability, clients);
   }

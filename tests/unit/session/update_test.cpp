@@ -117,6 +117,20 @@ TEST_CASE("a change that an update could get wrong takes effect at once") {
   }
 }
 
+TEST_CASE("taking out a line that an update added is a change of the system prompt") {
+  Rig rig;
+  Conversation conversation = agent_conversation();
+  const std::string first = conversation.instructions;
+  rig.converse(conversation, "Go on.");
+  conversation.instructions += "Plan mode is on, so change no file.";
+  rig.converse(conversation, "Go on.", numbered_lines("Plan", 5));
+  conversation.instructions = first;
+  const Exchange last = rig.send(conversation);
+  CHECK(!last.saw("Plan mode"));
+  CHECK(last.row.cause == Cause::system_changed);
+  CHECK(rig.explanation(last).divergence->held == "Plan mode is on, so change no file.");
+}
+
 TEST_CASE("a short conversation is read again when that costs less than an update") {
   Rig rig;
   Conversation conversation{.instructions = numbered_lines("Rule", 20) + "Colour: red", .messages = {user("Which?")}};
