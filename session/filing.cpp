@@ -16,8 +16,8 @@ std::string title_of(const Conversation& conversation, const ClientTable& client
   const std::vector<Message>& messages = conversation.messages;
   const auto lists_files = [&](const Message& message) { return !read_file_list(message.text, clients).empty(); };
   std::string title;
-  for (auto message = std::find_if(messages.rbegin(), messages.rend(), lists_files).base(); message != messages.end();
-       ++message) {
+  for (auto message = std::ranges::find_if(messages.rbegin(), messages.rend(), lists_files).base();
+       message != messages.end(); ++message) {
     if (message->role == Role::assistant && !title.empty()) {
       break;
     }

@@ -36,7 +36,7 @@ Result<std::string_view> read_pattern(Habit habit, std::string_view pattern) {
     return fail(ErrorCode::invalid, "\"{}\" would match everything; give some of the client's own words", pattern);
   }
   if ((is_tag || is_header) && pattern.find_first_of(is_tag ? " <>/" : " :*") != std::string_view::npos) {
-    return fail(ErrorCode::invalid, "\"{}\" is not the name of a {}; write several names as [\"one\", \"two\"]",
+    return fail(ErrorCode::invalid, R"("{}" is not the name of a {}; write several names as ["one", "two"])",
                 printable(shorten(pattern, 60)), is_tag ? "tag" : "header");
   }
   return pattern;

@@ -23,7 +23,8 @@ std::string_view repeated_instructions(std::string_view text, std::string_view i
   constexpr std::size_t shortest = 16;
   instructions = trim(instructions);
   const auto common = static_cast<std::size_t>(
-      std::mismatch(text.rbegin(), text.rend(), instructions.rbegin(), instructions.rend()).first - text.rbegin());
+      std::ranges::mismatch(text.rbegin(), text.rend(), instructions.rbegin(), instructions.rend()).in1 -
+      text.rbegin());
   for (std::size_t size = common; size >= shortest; --size) {
     const std::string_view own_words = text.substr(0, text.size() - size);
     const bool begins_line = size == instructions.size() || instructions[instructions.size() - size - 1] == '\n';

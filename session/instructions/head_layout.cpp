@@ -4,6 +4,7 @@
 #include <cctype>
 #include <iterator>
 #include <map>
+#include <ranges>
 
 #include "base/text.h"
 #include "session/instructions/line_diff.h"
@@ -108,15 +109,15 @@ class UnitMover {
   bool choose(const std::vector<const HeadSample*>& peers) {
     // While all later units move too, the order of the instructions stays as it is and only the tools come earlier.
     bool keeps_order = true;
-    for (auto unit = units_.rbegin(); unit != units_.rend(); ++unit) {
-      const auto lacks_it = [key = key_of(unit->text)](const HeadSample* peer) {
+    for (Unit& unit : std::views::reverse(units_)) {
+      const auto lacks_it = [key = key_of(unit.text)](const HeadSample* peer) {
         return !std::ranges::binary_search(peer->units, key);
       };
-      const TextLine& line = lines_[unit->first];
+      const TextLine& line = lines_[unit.first];
       const bool varies = line.is_environment || line.kind == LineKind::text || std::ranges::any_of(peers, lacks_it) ||
-                          (keeps_order && holds_environment(*unit));
-      unit->moves = unit->is_whole && varies && (keeps_order || (!structure_.ends_open && can_pass_others(*unit)));
-      keeps_order = keeps_order && unit->moves;
+                          (keeps_order && holds_environment(unit));
+      unit.moves = unit.is_whole && varies && (keeps_order || (!structure_.ends_open && can_pass_others(unit)));
+      keeps_order = keeps_order && unit.moves;
     }
     return !keeps_order && std::ranges::any_of(units_, &Unit::moves);
   }

@@ -326,8 +326,8 @@ Structure::Structure(std::string_view text, const ClientTable& clients) {
   TagFinder(lines).run();
   TreeBuilder(lines).run();
   mark_environment(lines, clients);
-  const auto last =
-      std::find_if(lines.rbegin(), lines.rend(), [](const TextLine& line) { return line.kind != LineKind::blank; });
+  const auto last = std::ranges::find_if(lines.rbegin(), lines.rend(),
+                                         [](const TextLine& line) { return line.kind != LineKind::blank; });
   ends_open = !fences_are_closed || (last != lines.rend() && last->kind == LineKind::label);
 }
 

@@ -107,23 +107,23 @@ class EditFinder {
   }
 
  private:
+  // The nearest line above this one that both texts have, as a line of the new text.
+  [[nodiscard]] std::size_t lasting_parent(const KeyedText& text, std::size_t line) const {
+    for (line = text.lines[line].parent; line != no_line; line = text.lines[line].parent) {
+      if (const std::uint64_t key = text.keys[line]; old_.count(key) > 0 && new_.count(key) > 0) {
+        return new_.by_key.at(key).front();
+      }
+    }
+    return no_line;
+  }
+
   [[nodiscard]] std::map<std::size_t, Change> changes_in(const DiffSpan& span) const {
     std::map<std::size_t, Change> changes;
     for (std::size_t at = span.old_begin; at < span.old_end; ++at) {
-      const std::size_t index = old_.written[at];
-      std::size_t parent = old_.lines[index].parent;
-      while (parent != no_line && new_.count(old_.keys[parent]) == 0) {
-        parent = old_.lines[parent].parent;
-      }
-      changes[parent == no_line ? no_line : new_.by_key.at(old_.keys[parent]).front()].removed.push_back(index);
+      changes[lasting_parent(old_, old_.written[at])].removed.push_back(old_.written[at]);
     }
     for (std::size_t at = span.new_begin; at < span.new_end; ++at) {
-      const std::size_t index = new_.written[at];
-      std::size_t parent = new_.lines[index].parent;
-      while (parent != no_line && old_.count(new_.keys[parent]) == 0) {
-        parent = new_.lines[parent].parent;
-      }
-      changes[parent == no_line ? no_line : new_.by_key.at(new_.keys[parent]).front()].added.push_back(index);
+      changes[lasting_parent(new_, new_.written[at])].added.push_back(new_.written[at]);
     }
     for (auto& [parent, change] : changes) {
       change.parent = parent;

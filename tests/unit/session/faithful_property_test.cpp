@@ -75,15 +75,15 @@ class InstructionWriter {
   }
 
   Node block(int depth) {
-    Node node;
     const unsigned choice = random() % (depth < 2 ? 5 : 3);
     if (choice == 0) {
       return leaf("", false);
     }
     const std::string tag = choice == 3 && random() % 2 == 0 ? "environment_" + name() : name();
-    node = choice == 1   ? Node{Node::Kind::list, "List " + tag + ":"}
-           : choice == 2 ? Node{Node::Kind::fence, "Like " + tag + ":\n```", "```"}
-                         : Node{Node::Kind::tag, "<" + tag + ">", "</" + tag + ">"};
+    Node node = std::array{Node{Node::Kind::list, "List " + tag + ":"},
+                           Node{Node::Kind::fence, "Like " + tag + ":\n```", "```"},
+                           Node{Node::Kind::tag, "<" + tag + ">", "</" + tag + ">"}}
+                    .at(std::min(choice, 3U) - 1);
     for (std::size_t count = 1 + (random() % 3); count > 0; --count) {
       node.children.push_back(choice > 2 ? block(depth + 1) : leaf(choice == 1 ? "- " : "", choice == 2));
     }
