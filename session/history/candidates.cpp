@@ -80,8 +80,7 @@ class Collector {
       entry = entry->above();
     }
     Candidate candidate = compare_branch(tip, request_, history_.clients());
-    const Entry* last = candidate.key_entries.empty() ? nullptr : candidate.key_entries.back().get();
-    if (last != nullptr && (last->has_sampled_reply() || last->key_count() >= last->first_request_keys)) {
+    if (!candidate.key_entries.empty() && candidate.key_entries.back()->holds_first_request()) {
       std::erase_if(result_.found, [&](const Candidate& other) { return tip->descends_from(*other.tip); });
       result_.found.push_back(std::move(candidate));
     }

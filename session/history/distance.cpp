@@ -93,10 +93,10 @@ DistanceMeter::DistanceMeter(const IndexedConversation& request, const ClientTab
 Distance DistanceMeter::to(const Entry& base, std::size_t shared) const {
   LineGatherer held{clients_};
   for (const Entry* entry : base.branch()) {
-    if (entry->above() == nullptr || entry->instructions != entry->above()->instructions) {
+    if (entry->sets_instructions()) {
       held.add_text(*entry->instructions);
     }
-    if (entry->above() == nullptr || entry->tools != entry->above()->tools) {
+    if (entry->sets_tools()) {
       held.add_tools(*entry->tools);
     }
     held.add_message(entry->keys());

@@ -50,6 +50,11 @@ Tokens Entry::branch_tokens() const {
   return all;
 }
 
+std::uint32_t Entry::tokens_shared_with(TokenSpan prompt) const {
+  const Tokens own = branch_tokens();
+  return static_cast<std::uint32_t>(std::ranges::mismatch(own, prompt).in1 - own.begin());
+}
+
 bool Entry::descends_from(const Entry& other) const {
   for (const Entry* entry = this; entry != nullptr && entry->end_ >= other.end_; entry = entry->above()) {
     if (entry->id == other.id) {
@@ -57,6 +62,14 @@ bool Entry::descends_from(const Entry& other) const {
     }
   }
   return false;
+}
+
+std::uint32_t Entry::paid_prefix() const {
+  const Entry* entry = this;
+  while (entry->above() != nullptr && entry->paid_tokens() <= entry->begin()) {
+    entry = entry->above();
+  }
+  return entry->paid_tokens();
 }
 
 void Entry::note_paid(std::uint32_t count) const {

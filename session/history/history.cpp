@@ -21,26 +21,27 @@ struct IndexState {
   const MessageKeys* last_key = nullptr;
 };
 
-// Advances `state` past the entry. The messages of a first request may be examples that many conversations share, so
+void advance_past(const Entry& entry, IndexState& state) {
+  if (entry.keys().is_key) {
+    state.path = extend_path(state.path, entry.keys());
+    state.last_key = &entry.keys();
+  }
+}
+
+// `state` is that above the entry. The messages of a first request may be examples that many conversations share, so
 // only the last of them gets a path and none gets a fingerprint: an example alone never leads to a session.
-IndexRow index_entry(std::string_view tenant, const Entry& entry, IndexState& state) {
+IndexRow index_row(std::string_view tenant, const Entry& entry, const IndexState& state) {
   IndexRow row{.entry = entry.id, .instructions_key = state.instructions_key};
   if (!entry.keys().is_key) {
     return row;
   }
-  state.path = extend_path(state.path, entry.keys());
-  if (entry.has_sampled_reply() || entry.key_count() >= entry.first_request_keys) {
-    row.path = state.path;
+  if (entry.holds_first_request()) {
+    row.path = extend_path(state.path, entry.keys());
   }
   if (state.last_key != nullptr && (entry.has_sampled_reply() || entry.key_count() > entry.first_request_keys)) {
     row.fingerprint = fingerprint(tenant, entry.message, entry.keys(), *state.last_key);
   }
-  state.last_key = &entry.keys();
   return row;
-}
-
-bool changes_instructions(const Entry& entry) {
-  return entry.above() == nullptr || entry.instructions != entry.above()->instructions;
 }
 
 // The entries of `branch` from `first` on, as the store takes them.
@@ -49,13 +50,13 @@ std::vector<NewEntry> new_entries(std::string_view tenant, const std::vector<con
   IndexState state{root_path(tenant)};
   for (std::size_t i = 0; i < branch.size(); ++i) {
     const Entry& entry = *branch[i];
-    if (i == first || (i > first && changes_instructions(entry))) {
+    if (i == first || (i > first && entry.sets_instructions())) {
       state.instructions_key = hash_text(*entry.instructions);
     }
-    const IndexRow row = index_entry(tenant, entry, state);
     if (i >= first) {
-      entries.push_back({&entry, changes_instructions(entry), i == 0 || entry.tools != entry.above()->tools, row});
+      entries.push_back({&entry, entry.sets_instructions(), entry.sets_tools(), index_row(tenant, entry, state)});
     }
+    advance_past(entry, state);
   }
   return entries;
 }
@@ -67,8 +68,9 @@ std::vector<IndexRow> index_session(History& history, const SessionRecord& sessi
     if (const EntryRef entry = history.find(id)) {
       const auto parent = indexed.find(entry->parent);
       IndexState state = parent != indexed.end() ? parent->second.second : IndexState{root_path(session.tenant)};
-      state.instructions_key = changes_instructions(*entry) ? hash_text(*entry->instructions) : state.instructions_key;
-      rows.push_back(index_entry(session.tenant, *entry, state));
+      state.instructions_key = entry->sets_instructions() ? hash_text(*entry->instructions) : state.instructions_key;
+      rows.push_back(index_row(session.tenant, *entry, state));
+      advance_past(*entry, state);
       indexed.emplace(id, std::pair(entry, state));
     }
   }

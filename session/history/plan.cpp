@@ -151,8 +151,7 @@ class Planner {
     for (const Entry* entry = repaired.tip.get(); entry != nullptr; entry = entry->above()) {
       if (entry->kind == EntryKind::update) {
         const auto size = static_cast<std::uint32_t>(entry->tokens.size());
-        const bool is_of_head =
-            entry->instructions != entry->above()->instructions || entry->tools != entry->above()->tools;
+        const bool is_of_head = entry->sets_instructions() || entry->sets_tools();
         budget.head_updates += is_of_head && entry->file_edits.empty() ? size : 0;
         budget.all_updates += size;
         budget.withdrawn += entry->withdrawn_tokens;

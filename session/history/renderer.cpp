@@ -11,14 +11,6 @@ void mark_breakpoint(const std::optional<Duration>& ttl, std::uint32_t position,
   }
 }
 
-std::uint32_t paid_prefix(const Entry& tip) {
-  const Entry* entry = &tip;
-  while (entry->above() != nullptr && entry->paid_tokens() <= entry->begin()) {
-    entry = entry->above();
-  }
-  return entry->paid_tokens();
-}
-
 }  // namespace
 
 std::string_view Renderer::preamble() const {
@@ -142,11 +134,10 @@ std::uint32_t Renderer::expected_cached(const Rendering& rendering) const {
   // A provider caches whole messages. A server that takes tokens also has the beginning of one that changed.
   const EntryRef& previous = plan_.match.previous;
   if (options_.provider != nullptr || !previous || previous->dialect != model_.dialect) {
-    return paid_prefix(*rendering.tip);
+    return rendering.tip->paid_prefix();
   }
-  const Tokens before = previous->branch_tokens();
-  const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, reusable).in1 - before.begin());
-  return std::max(paid_prefix(*rendering.tip), std::min(common, paid_prefix(*previous)));
+  const std::uint32_t common = previous->tokens_shared_with(reusable);
+  return std::max(rendering.tip->paid_prefix(), std::min(common, previous->paid_prefix()));
 }
 
 }  // namespace hearth::session

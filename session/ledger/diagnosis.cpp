@@ -55,17 +55,14 @@ Diagnosis::Diagnosis(const Plan& plan, const ChatModel& model, History& history,
     return;
   }
   read_before_ = find_text_read_before(branches_left_behind(plan, history), *plan.tip, *model.tokenizer);
-  for (const Entry* entry = plan.tip.get(); entry != nullptr && unchanged_ == 0; entry = entry->above()) {
-    unchanged_ = entry->paid_tokens() > entry->begin() ? entry->paid_tokens() : 0;
-  }
+  unchanged_ = plan.tip->paid_prefix();
   loss_ = find_loss(*plan.match.session, facts);
   home_ = plan.match.session->upstream;
   if (previous->dialect != plan.tip->dialect) {
     const bool same_model = plan.match.session->model == facts.model;
     change_ = same_model ? Finding{Cause::settings_changed, "the chat format or the tokenizer changed"} : loss_;
   } else if (!plan.tip->descends_from(*previous)) {
-    const Tokens before = previous->branch_tokens();
-    const auto common = static_cast<std::uint32_t>(std::ranges::mismatch(before, plan.prompt).in1 - before.begin());
+    const std::uint32_t common = previous->tokens_shared_with(plan.prompt);
     unchanged_ = std::max(unchanged_, std::min(common, previous->paid_tokens()));
     // A retry goes back to a prompt that the session has had, so nothing changed.
     change_ = previous->descends_from(*plan.tip) ? Finding() : find_change(plan, history.clients(), facts);

@@ -33,12 +33,6 @@ std::string excerpt(const std::vector<std::string_view>& lines, std::size_t colu
   return join(shown, "\n");
 }
 
-// Where two branches part, for a request that branched without a miss.
-std::uint32_t parting_token(const Entry& one, const Entry& other) {
-  const Tokens tokens = one.branch_tokens();
-  return static_cast<std::uint32_t>(std::ranges::mismatch(tokens, other.branch_tokens()).in1 - tokens.begin());
-}
-
 bool is_a_change(Cause cause) {
   return cause == Cause::none || cause == Cause::system_changed || cause == Cause::tools_changed ||
          cause == Cause::messages_changed || cause == Cause::settings_changed || cause == Cause::compacted ||
@@ -111,7 +105,8 @@ Explanation explain(History& history, const ChatModel& model, const LedgerRow& r
   const Difference difference = find_difference(*previous, prompt, stability, history.clients());
   explanation.divergence = find_divergence(difference.held, difference.received);
   if (explanation.divergence) {
-    explanation.divergence->position = row.missed_at ? *row.missed_at : parting_token(*previous, prompt);
+    explanation.divergence->position =
+        row.missed_at ? *row.missed_at : previous->tokens_shared_with(prompt.branch_tokens());
     explanation.divergence->place = difference.place;
   }
   if (row.cause == Cause::messages_changed && stability == Stability::append) {

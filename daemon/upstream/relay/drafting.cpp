@@ -13,7 +13,7 @@ using session::Role;
 tools::ToolSet offered_tools(const Entry& tip) {
   tools::ToolSet offered;
   for (const Entry* entry : tip.branch()) {
-    if (entry->above() == nullptr || entry->tools != entry->above()->tools) {
+    if (entry->sets_tools()) {
       for (const tools::ToolRef& tool : entry->tools->all()) {
         offered.add(tool);
       }
@@ -160,7 +160,7 @@ Drafted make_draft(Reading& reading, const session::RelayedTurn& turn) {
     if (line.held != nullptr) {
       items = in_place_of(items, line.held->message.wire);
       drafted.is_repaired = true;
-      draft.changes_tools = draft.changes_tools || line.held->tools != line.held->above()->tools;
+      draft.changes_tools = draft.changes_tools || line.held->sets_tools();
     }
     for (Item& item : items) {
       drafted.features.system_updates = drafted.features.system_updates || (is_update && item.role != "user");
