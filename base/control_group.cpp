@@ -1,5 +1,7 @@
 #include "base/control_group.h"
 
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <fstream>
 #include <string>
@@ -27,6 +29,12 @@ std::uint64_t usable_memory(const std::filesystem::path& root) {
     // A limit that is not set reads "max", which is no number.
     if (std::uint64_t limit = 0; std::ifstream(group / "memory.max") >> limit) {
       bytes = std::min(bytes, limit);
+    }
+  }
+  // These are `ulimit -v` and `ulimit -d`. Both count memory that is only reserved, as the pool of KV is at first.
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0) {
+      bytes = std::min<std::uint64_t>(bytes, limit.rlim_cur);
     }
   }
   return bytes;

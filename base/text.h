@@ -19,6 +19,11 @@ constexpr std::string_view whitespace = " \t\r\n";
 [[nodiscard]] inline std::string_view trim_end(std::string_view text) {
   return text.substr(0, text.find_last_not_of(whitespace) + 1);
 }
+// Windows editors begin a file of UTF-8 with a byte order mark, which is no part of its text.
+[[nodiscard]] constexpr std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view mark = "\xef\xbb\xbf";
+  return text.starts_with(mark) ? text.substr(mark.size()) : text;
+}
 [[nodiscard]] std::string to_lower_ascii(std::string_view text);
 // The pieces between separators, empty ones included. They point into `text`.
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);

@@ -84,6 +84,8 @@ class Sequence {
  public:
   // Without a `use` it only holds blocks: it counts as no hit, and does not change their last use.
   Sequence(Cache& cache, const Hash& cache_namespace, std::optional<RequestUse> use = std::nullopt);
+  // Gives a sequence without a use, which holds as much of `tokens` as the blocks under this root do.
+  [[nodiscard]] static std::shared_ptr<Sequence> holding(Cache& cache, const Hash& root, TokenSpan tokens);
   Sequence(const Sequence&) = delete;
   Sequence& operator=(const Sequence&) = delete;
   ~Sequence();

@@ -33,4 +33,15 @@ std::uint32_t KeyPath::tokens_in(const BlockPool& pool) const {
   return tail_start() + index.closest({.root = root, .parent = parent}, tail).tokens;
 }
 
+Tokens KeyPath::read_from(const BlockPool& pool) const {
+  const std::uint32_t count = tokens_in(pool);
+  Tokens held;
+  for (std::size_t index = 0; held.size() < count; ++index) {
+    const Tokens& block = index < keys.size() ? pool[pool.index().find(keys[index])].tokens : tail;
+    held.insert(held.end(), block.begin(), block.end());
+  }
+  held.resize(count);
+  return held;
+}
+
 }  // namespace hearth::kvcache

@@ -26,6 +26,8 @@ struct KeyPath {
   [[nodiscard]] bool is_prefix_of(const KeyPath& other, TokenSpan other_tokens) const;
   // Counts the leading tokens that the pool holds. A block before the last counts whole or not at all.
   [[nodiscard]] std::uint32_t tokens_in(const BlockPool& pool) const;
+  // Gives those tokens themselves.
+  [[nodiscard]] Tokens read_from(const BlockPool& pool) const;
 };
 
 }  // namespace hearth::kvcache

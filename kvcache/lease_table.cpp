@@ -38,6 +38,23 @@ std::vector<Hash> claimed_keys(const Lease& lease) {
 
 }  // namespace
 
+Status check_lease_request(const LeaseRequest& request) {
+  if (request.tokens.empty() || request.ttl <= Duration::zero()) {
+    return fail(ErrorCode::invalid, "a lease needs at least one token and a time to live");
+  }
+  return {};
+}
+
+Lease promise_from(const LeaseRequest& request, KeyPath path, Time now) {
+  return {.owner = request.owner,
+          .name = request.name,
+          .tenant = request.tenant,
+          .claim = Claim::promised,
+          .ttl = request.ttl,
+          .until = now + request.ttl,
+          .path = std::move(path)};
+}
+
 std::uint32_t Lease::resumable_in(const BlockPool& pool) const {
   std::uint32_t tokens = checkpoints.empty() ? path.tokens_in(pool) : 0;
   for (const CheckpointKeys& checkpoint : checkpoints) {
@@ -119,6 +136,7 @@ Status LeaseTable::put(Lease lease, TokenSpan tokens, const std::function<Status
 }
 
 void LeaseTable::insert(Lease lease) {
+  lease.number = ++last_number_;
   count_in(leases_.insert(leases_.end(), std::move(lease)));
 }
 

@@ -26,12 +26,17 @@ struct Lease {
   KeyPath path;
   // The lease also keeps these checkpoints on its path, in order. Most models need none.
   std::vector<CheckpointKeys> checkpoints;
+  std::uint64_t number = 0;  // The table numbers its leases, and never uses a number twice.
 
   // Counts its leading tokens that can be resumed from in this pool.
   [[nodiscard]] std::uint32_t resumable_in(const BlockPool& pool) const;
   // A tier that is not there has a null pool.
   [[nodiscard]] LeaseInfo describe(const ByTier<const BlockPool*>& pools) const;
 };
+
+Status check_lease_request(const LeaseRequest& request);
+// Makes the promise that a request asks for, without checkpoints. `path` is that of the request's tokens.
+[[nodiscard]] Lease promise_from(const LeaseRequest& request, KeyPath path, Time now);
 
 // Says which prefixes to keep, and until when. It holds no blocks: each tier asks it about those that it could evict.
 class LeaseTable {
@@ -77,6 +82,7 @@ class LeaseTable {
   Lease take(Place lease);
 
   Leases leases_;
+  std::uint64_t last_number_ = 0;
   std::unordered_map<Hash, Counts, HashHasher> by_key_;
   // With these, a request costs the same however many leases there are.
   std::unordered_multimap<Hash, Place, HashHasher> by_key_before_tail_;

@@ -9,6 +9,13 @@ namespace hearth::kvcache {
 Sequence::Sequence(Cache& cache, const Hash& cache_namespace, std::optional<RequestUse> use)
     : cache_(cache), root_(cache.root_of(cache_namespace)), use_(use) {}
 
+std::shared_ptr<Sequence> Sequence::holding(Cache& cache, const Hash& root, TokenSpan tokens) {
+  auto sequence = std::make_shared<Sequence>(cache, Hash());
+  sequence->root_ = root;
+  sequence->hold(tokens);
+  return sequence;
+}
+
 Sequence::~Sequence() {
   record_owner();
   release_source();

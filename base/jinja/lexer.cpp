@@ -199,9 +199,8 @@ class Lexer {
 
   // The end of the run of digits that starts at `at`. Single underscores may stand between them.
   [[nodiscard]] std::size_t digits_end(std::size_t at, std::string_view digits = "0123456789") const {
-    const auto has_digit = [&](std::size_t i) { return i < rest_.size() && contains(digits, rest_.substr(i, 1)); };
-    while (has_digit(at)) {
-      at += has_digit(at + 2) && rest_[at + 1] == '_' ? 2 : 1;
+    while (has_one_of(at, digits)) {
+      at += has_one_of(at + 2, digits) && rest_[at + 1] == '_' ? 2 : 1;
     }
     return at;
   }

@@ -19,6 +19,10 @@ namespace {
   refuse("cannot apply '{}' to {} and {}", symbol, type_of(left), type_of(right));
 }
 
+[[noreturn]] void refuse_long_integer() {
+  refuse("integers of over 64 bits are not supported");
+}
+
 bool is_list_or_tuple(const Value& value) {
   return value.is(Kind::list) || value.is(Kind::tuple);
 }
@@ -79,7 +83,7 @@ bool is_member(const Value& item, const Value& container) {
 std::int64_t checked_product(std::int64_t left, std::int64_t right) {
   std::int64_t product = 0;
   if (__builtin_mul_overflow(left, right, &product)) {
-    refuse("integers of over 64 bits are not supported");
+    refuse_long_integer();
   }
   return product;
 }
@@ -97,7 +101,7 @@ std::int64_t calculate_integers(Operator op, std::int64_t left, std::int64_t rig
   if (op == Operator::add || op == Operator::subtract) {
     std::int64_t sum = 0;
     if (op == Operator::add ? __builtin_add_overflow(left, right, &sum) : __builtin_sub_overflow(left, right, &sum)) {
-      refuse("integers of over 64 bits are not supported");
+      refuse_long_integer();
     }
     return sum;
   }
@@ -141,7 +145,7 @@ double calculate_reals(Operator op, double left, double right) {
 
 Value calculate_numbers(Operator op, const Value& left, const Value& right) {
   if (left.is(Kind::long_integer) || right.is(Kind::long_integer)) {
-    refuse("integers of over 64 bits are not supported");
+    refuse_long_integer();
   }
   if (op >= Operator::divide && op <= Operator::modulo && !is_true(right)) {
     refuse("division by zero");

@@ -69,7 +69,8 @@ struct GenerationSummary {
   bool cache_reported = true;  // If this is false, `prompt.cached_tokens` means nothing.
   // A remote server caches whole blocks of this size. It is 0 if that is not known.
   std::uint32_t block_tokens = 0;
-  bool engine_crashed = false;  // The engine's process has died since the session's last turn, with its unsaved KV.
+  bool engine_crashed = false;   // The engine's process has died since the session's last turn, with its unsaved KV.
+  bool lost_checkpoint = false;  // hearth was killed while one of the session's checkpoints waited for the disk.
 };
 
 // Receives one request's events, in order, on the backend's thread. Its methods must be quick.

@@ -81,7 +81,7 @@ Result<double> blas_rate(const cuda::Gpu& gpu, std::uint32_t side) {
   return rate_on_gpu(stream, 2.0 * side * side * side, [&] { return stream.try_multiply(product); });
 }
 
-// The best of a few, since nothing makes a processor faster than it is, and much can make it slower.
+// Gives the best rate of several runs, since other work on the machine can only slow a run down.
 template <typename Task>
 Result<double> rate_on_cpu(cpu::ThreadPool& pool, std::size_t tasks, double task_amount, const Task& task) {
   double best = 0;

@@ -48,7 +48,7 @@ void add_mixer(const ModelConfig& config, const LayerConfig& layer, KvType type,
   if (layer.mixer == Mixer::gated_delta) {
     const double cells = static_cast<double>(config.delta.value_heads) * config.delta.key_dim * config.delta.value_dim;
     needs.cache_bytes += cells * sizeof(float);
-    // A decay, an update and two products.
+    // Each cell of the state takes one operation to decay, two to update, and two for each of two products.
     needs.operations += 7 * cells * tokens;
     return;
   }

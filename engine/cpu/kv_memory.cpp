@@ -123,7 +123,7 @@ void KvMemory::pack_state() {
 
 Result<KvMemory> KvMemory::map(const ModelConfig& config, KvType type, std::uint32_t blocks) {
   KvMemory kv(config, type);
-  HEARTH_ASSIGN(kv.memory_, Region::map(kv.block_bytes_ * blocks, "the KV cache"));
+  HEARTH_ASSIGN(kv.memory_, Region::map(kv.block_bytes_ * blocks, "the KV cache, whose size --kv-memory sets"));
   return kv;
 }
 

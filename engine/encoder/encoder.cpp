@@ -72,10 +72,11 @@ class Encoder final : public Embedder {
   [[nodiscard]] Hash identity() const override { return identity_; }
 
   Result<Embedding> embed(std::string_view text) override {
-    const Tokens tokens = pieces_.encode(text);
-    if (const std::uint32_t most = std::min(most_tokens_, positions_.rows); tokens.size() > most) {
-      return fail(ErrorCode::too_large, "a text of {} tokens is too long to embed; the limit is {}", tokens.size(),
-                  most);
+    const std::uint32_t most = std::min(most_tokens_, positions_.rows);
+    const Tokens tokens = pieces_.encode(text, most);
+    if (tokens.size() > most) {
+      return fail(ErrorCode::too_large, "a text of {} tokens or more is too long to embed; the limit is {}",
+                  tokens.size(), most);
     }
     HEARTH_ASSIGN(Floats hidden, look_up(tokens));
     for (const Layer& layer : layers_) {

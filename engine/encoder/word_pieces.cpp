@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <span>
 
 #include "base/utf8.h"
 
@@ -67,8 +68,7 @@ Result<WordPieces> WordPieces::read(const json::Document& file) {
   return pieces;
 }
 
-std::vector<std::string> WordPieces::split_words(std::string_view text) const {
-  std::vector<std::string> words(1);
+void WordPieces::split_words(std::string_view text, std::vector<std::string>& words) const {
   for (const std::int32_t point : code_points(to_valid_utf8(text), strip_accents_)) {
     const bool is_accent = strip_accents_ && utf8proc_category(point) == UTF8PROC_CATEGORY_MN;
     if (is_space(point)) {
@@ -80,12 +80,12 @@ std::vector<std::string> WordPieces::split_words(std::string_view text) const {
       if (is_punctuation(point) || is_ideograph(point)) {
         words.push_back(std::move(character));
         words.emplace_back();
-      } else {
+      } else if (words.back().size() <= longest_word * bytes.size()) {
+        // A word that has passed this size is unknown, however it goes on.
         words.back() += character;
       }
     }
   }
-  return words;
 }
 
 void WordPieces::encode_word(const std::string& word, Tokens& tokens) const {
@@ -109,11 +109,22 @@ void WordPieces::encode_word(const std::string& word, Tokens& tokens) const {
   }
 }
 
-Tokens WordPieces::encode(std::string_view text) const {
+Tokens WordPieces::encode(std::string_view text, std::size_t most_tokens) const {
+  constexpr std::size_t piece_bytes = std::size_t{64} << 10U;
   Tokens tokens{vocabulary_.at("[CLS]")};
-  for (const std::string& word : split_words(text)) {
-    encode_word(word, tokens);
+  std::vector<std::string> words(1);
+  while (!text.empty() && tokens.size() <= most_tokens) {
+    const std::size_t size =
+        text.size() <= piece_bytes ? text.size() : std::max(character_start(text, piece_bytes), piece_bytes / 2);
+    split_words(text.substr(0, size), words);
+    text.remove_prefix(size);
+    // The last word may go on in the next piece.
+    for (const std::string& word : std::span(words).first(words.size() - 1)) {
+      encode_word(word, tokens);
+    }
+    words.erase(words.begin(), words.end() - 1);
   }
+  encode_word(words.back(), tokens);
   tokens.push_back(vocabulary_.at("[SEP]"));
   return tokens;
 }

@@ -14,11 +14,12 @@ class WordPieces {
   // Reads a tokenizer.json.
   [[nodiscard]] static Result<WordPieces> read(const json::Document& file);
 
-  // Between [CLS] and [SEP].
-  [[nodiscard]] Tokens encode(std::string_view text) const;
+  // Gives the tokens between [CLS] and [SEP]. Once they are more than `most_tokens`, it may leave out the rest.
+  [[nodiscard]] Tokens encode(std::string_view text, std::size_t most_tokens) const;
 
  private:
-  [[nodiscard]] std::vector<std::string> split_words(std::string_view text) const;
+  // The text goes on from the last of `words`.
+  void split_words(std::string_view text, std::vector<std::string>& words) const;
   void encode_word(const std::string& word, Tokens& tokens) const;
 
   std::unordered_map<std::string, Token> vocabulary_;

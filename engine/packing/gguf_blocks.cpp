@@ -30,8 +30,10 @@ void add_bits(Bytes __restrict source, std::size_t count, unsigned to, std::uint
   // SSE2 cannot shift bytes, so this takes four at a time.
   using Word = std::conditional_t<Run % 4 == 0, std::uint32_t, std::uint8_t>;
   constexpr auto mask = static_cast<Word>(0x01010101U * ((1U << Bits) - 1));
+  // GCC rejects the pragma if UndefinedBehaviorSanitizer has a division to check in the loop's condition.
+  const std::size_t runs = count / Run;
 #pragma GCC unroll 32
-  for (std::size_t run = 0; run < count / Run; ++run) {
+  for (std::size_t run = 0; run < runs; ++run) {
     for (std::size_t index = 0; index < Run; index += sizeof(Word)) {
       Word bits = 0;
       Word sofar = 0;

@@ -163,6 +163,8 @@ void BatchPlanner::admit(const Jobs& jobs) {
     const kvcache::Prefix prefix = cache_.look_up(job->cache_namespace(), job->reusable());
     const std::uint64_t needed = blocks_needed(*job) - prefix.active_blocks;
     if (owed + needed > cache_.usage().available()) {
+      // Checkpoints that wait for the disk must not keep a request out.
+      admission_due_ = keeper_.write_waiting_checkpoints() || admission_due_;
       first_refused = first_refused == nullptr ? job.get() : first_refused;
       continue;
     }
@@ -338,6 +340,9 @@ void BatchPlanner::add(Job& job, std::uint32_t count, const Jobs& jobs, Batch& b
 }
 
 bool BatchPlanner::make_room(const Job& job, const Jobs& jobs, const Batch& batch) {
+  if (keeper_.write_waiting_checkpoints()) {
+    return !tiers_.is_moving_blocks();
+  }
   Job* victim = tiers_.is_moving_blocks() ? nullptr : choose_victim(job, jobs, batch);
   if (victim == nullptr) {
     return false;

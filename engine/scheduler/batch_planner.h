@@ -71,7 +71,8 @@ class BatchPlanner {
   [[nodiscard]] bool should_wait(const Job& job, const Batch& batch) const;
   // Tries to make room for a checkpoint beside `count` tokens. Returns false if the job should wait for room instead.
   bool prepare_checkpoint(const Job& job, std::uint32_t count, const Jobs& jobs, const Batch& batch);
-  // Preempts a younger job. Returns false if there is none, or if transfers are about to give room back.
+  // Lets go of the checkpoints that wait for the disk, or else preempts a younger job. Returns false if there is
+  // neither, or if transfers are about to give room back.
   bool make_room(const Job& job, const Jobs& jobs, const Batch& batch);
   [[nodiscard]] std::uint64_t blocks_needed(const Job& job) const;
   // Counts the blocks that a running job has yet to take for the tokens that it has.
@@ -82,7 +83,7 @@ class BatchPlanner {
   [[nodiscard]] std::uint32_t draft_allowance(const Jobs& jobs) const;
   void add_prefills(std::vector<Job*> prefills, const Jobs& jobs, Batch& batch);
 
-  const kvcache::LeaseKeeper& keeper_;
+  kvcache::LeaseKeeper& keeper_;
   kvcache::Hierarchy& tiers_;
   kvcache::Cache& cache_;
   BatchLimits limits_;

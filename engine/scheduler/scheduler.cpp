@@ -68,6 +68,7 @@ void Scheduler::cancel(GenerationId id) {
 void Scheduler::shut_down() {
   const std::scoped_lock lock(mutex_);
   shutting_down_ = true;
+  keeper_.prepare_to_stop();
   work_arrived_.notify_one();
 }
 
@@ -154,13 +155,14 @@ bool Scheduler::wait_for_work() {
     return (!jobs_.empty() && !stalled_) || !arrivals_.empty() || keeper_.has_something_to_collect();
   };
   for (bool has_paused = false;;) {
-    if (has_paused || shutting_down_) {
+    if (has_paused) {
+      keeper_.advance_to(clock_.now());
       keeper_.save_leases_soon();
     }
     if (has_work() || (shutting_down_ && keeper_.is_settled())) {
       return has_work();
     }
-    if (keeper_.has_unsaved_leases()) {
+    if (keeper_.has_timed_work()) {
       has_paused = work_arrived_.wait_for(lock, kvcache::lease_saving_pause) == std::cv_status::timeout;
     } else {
       work_arrived_.wait(lock);
@@ -199,6 +201,7 @@ void Scheduler::take_messages() {
   }
   const bool is_busy = !jobs_.empty() && jobs_.front()->priority > Priority::idle;
   for (const auto& job : jobs_) {
+    keeper_.note_running(job->request.owner);
     const bool cancelled = shutting_down_ || (is_busy && job->priority == Priority::idle) ||
                            std::ranges::find(cancellations_, job->id) != cancellations_.end();
     if (cancelled && !job->finished) {
@@ -211,6 +214,7 @@ void Scheduler::take_messages() {
 void Scheduler::enqueue(std::unique_ptr<Job> job) {
   if (!job->finished) {
     job->summary.leased_tokens = keeper_.begin(job->request, job->tokens, std::exchange(job->hints.left_branch, {}));
+    job->summary.lost_checkpoint = !job->request.is_idle_work && tiers_.take_cut_short(job->request.owner);
   }
   auto place = jobs_.end();
   for (; place != jobs_.begin(); --place) {

@@ -5,27 +5,34 @@
 
 #include <array>
 #include <limits>
+#include <new>
 #include <string>
 
 namespace hearth::engine::bpe {
 namespace {
 
+// Only a repeated group needs stack. Its maximum counts against `ulimit -v` and `-d` even while it is untouched, so a
+// thread keeps a small one, and a large one is made only for a match that needs it.
+constexpr std::size_t usual_stack_bytes = std::size_t{1} << 20U;
+constexpr std::size_t largest_stack_bytes = std::size_t{256} << 20U;
+
 // What one thread needs in order to match.
 class Workspace {
  public:
-  Workspace() {
+  explicit Workspace(std::size_t stack_bytes)
+      : stack_(pcre2_jit_stack_create(32U << 10U, stack_bytes, nullptr), pcre2_jit_stack_free) {
     // Backing out of a long run of spaces takes a step for each, which the default limit would call a runaway.
     pcre2_set_match_limit(context.get(), std::numeric_limits<std::uint32_t>::max());
     pcre2_jit_stack_assign(context.get(), nullptr, stack_.get());
   }
 
+  [[nodiscard]] bool has_stack() const { return stack_ != nullptr; }
+
   std::shared_ptr<pcre2_match_data> match{pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
   std::shared_ptr<pcre2_match_context> context{pcre2_match_context_create(nullptr), pcre2_match_context_free};
 
  private:
-  // Only a repeated group needs stack. The maximum is address space, which is not touched until then.
-  std::shared_ptr<pcre2_jit_stack> stack_{pcre2_jit_stack_create(32U << 10U, 256U << 20U, nullptr),
-                                          pcre2_jit_stack_free};
+  std::shared_ptr<pcre2_jit_stack> stack_;
 };
 
 // The patterns are written for Oniguruma, whose \s is Unicode's White_Space. PCRE2's also takes U+180E.
@@ -76,11 +83,22 @@ Result<Pattern> Pattern::compile(std::string_view source, bool literal) {
 }
 
 std::optional<Range> Pattern::find(std::string_view text, std::size_t from) const {
-  thread_local const Workspace workspace;
+  thread_local const Workspace workspace(usual_stack_bytes);
   const auto match = has_machine_code_ ? pcre2_jit_match : pcre2_match;
-  // Checking the UTF-8 at each call would make a pass over the text quadratic.
-  const int outcome = match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
-                            PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, workspace.match.get(), workspace.context.get());
+  const auto match_in = [&](const Workspace& room) {
+    // Checking the UTF-8 at each call would make a pass over the text quadratic.
+    return match(code_.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(), from,
+                 PCRE2_NO_UTF_CHECK | PCRE2_NOTEMPTY, workspace.match.get(), room.context.get());
+  };
+  int outcome = match_in(workspace);
+  if (outcome == PCRE2_ERROR_JIT_STACKLIMIT) {
+    const Workspace roomy(largest_stack_bytes);
+    // Going on without the match would give other tokens than the model's own tokenizer does.
+    if (!roomy.has_stack()) {
+      throw std::bad_alloc();
+    }
+    outcome = match_in(roomy);
+  }
   if (outcome < 0) {
     return std::nullopt;
   }

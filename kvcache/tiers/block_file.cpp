@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstdio>
+#include <thread>
 
 #include "base/files.h"
 #include "kvcache/tiers/record.h"
@@ -34,8 +36,24 @@ bool read_exactly(const FileDescriptor& file, std::span<std::byte> into) {
   return true;
 }
 
-Result<OpenBlock> open_block(const std::filesystem::path& path, const BlockFormat& format) {
-  OpenBlock block{.file = FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK))};
+int open_to_read(const std::filesystem::path& path) {
+  return open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+// A block that cannot be read is given up with all that follow it, which a passing lack of descriptors is not worth.
+int open_patiently(const std::filesystem::path& path) {
+  constexpr int most_tries = 100;
+  int descriptor = open_to_read(path);
+  for (int tries = 1; descriptor < 0 && (errno == EMFILE || errno == ENFILE) && tries < most_tries; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    descriptor = open_to_read(path);
+  }
+  return descriptor;
+}
+
+Result<OpenBlock> open_block(const std::filesystem::path& path, const BlockFormat& format,
+                             int (*open_file)(const std::filesystem::path&) = open_to_read) {
+  OpenBlock block{.file = FileDescriptor(open_file(path))};
   struct stat status{};
   if (!block.file.valid() || fstat(block.file.get(), &status) != 0) {
     return file_error("open", path);
@@ -130,7 +148,7 @@ Result<BlockFormat> read_block_format(const std::filesystem::path& path) {
 
 Status read_block_file(const std::filesystem::path& path, const BlockFormat& format, const Hash& key,
                        std::span<std::byte> into) {
-  HEARTH_ASSIGN(const OpenBlock block, open_block(path, format));
+  HEARTH_ASSIGN(const OpenBlock block, open_block(path, format, open_patiently));
   if (block.label.key != key) {
     return fail(ErrorCode::damaged, "{} holds another block than its name says", path.string());
   }

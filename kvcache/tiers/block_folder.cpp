@@ -7,13 +7,13 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "kvcache/tiers/lease_file.h"
 
 namespace hearth::kvcache {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view leases_name = "leases";
 constexpr std::string_view block_extension = ".kv";
 constexpr std::uint64_t page_bytes = 4096;
 // The list of leases and the folder itself are allowed a fixed part of the cap, and a little more for each block.
@@ -114,7 +114,7 @@ Status BlockFolder::create() const {
 StoreContents BlockFolder::load() const {
   StoreContents contents;
   for (const fs::directory_entry& entry : list_folder(path)) {
-    if (entry.path().filename() != leases_name) {
+    if (entry.path().filename() != lease_file_name) {
       load_block(entry.path(), format, contents);
     } else if (Result<std::string> leases = read_file(entry.path())) {
       contents.leases = std::move(*leases);
@@ -136,8 +136,20 @@ bool BlockFolder::remove(const Hash& key) const {
   return fs::remove(file_of(path, key), ignored);
 }
 
-Status BlockFolder::put_leases(std::string_view leases) const {
-  return write_into(*this, [&] { return replace_file(path / leases_name, leases, {}); });
+fs::path BlockFolder::leases_path() const {
+  return path / lease_file_name;
+}
+
+Status BlockFolder::put_leases(const LeaseWrite& write) const {
+  return write_into(*this, [&] { return write_lease_file(leases_path(), write); });
+}
+
+Status BlockFolder::probe() const {
+  const fs::path file = path / "probe";
+  HEARTH_TRY(write_into(*this, [&] { return replace_file(file, std::string(page_bytes, '\0'), {}); }));
+  std::error_code ignored;
+  fs::remove(file, ignored);
+  return {};
 }
 
 }  // namespace hearth::kvcache

@@ -30,7 +30,10 @@ struct BlockFolder {
   Status get(const Hash& key, std::span<std::byte> into) const;
   // Returns false if there was no such file.
   [[nodiscard]] bool remove(const Hash& key) const;
-  Status put_leases(std::string_view leases) const;
+  [[nodiscard]] std::filesystem::path leases_path() const;
+  Status put_leases(const LeaseWrite& write) const;
+  // Writes a small file, and deletes it again.
+  Status probe() const;
 };
 
 }  // namespace hearth::kvcache

@@ -26,6 +26,12 @@ struct StoreContents {
   std::string leases;
 };
 
+// One change to the file of leases.
+struct LeaseWrite {
+  std::string bytes;
+  bool replaces_file = false;  // Otherwise the bytes are appended.
+};
+
 // The bytes of a lower tier. One thread uses it at a time, and that thread may be kept waiting.
 class BlockStore {
  public:
@@ -37,8 +43,10 @@ class BlockStore {
   // Fails unless it gives exactly what was put.
   virtual Status get(const Hash& key, std::span<std::byte> into) = 0;
   virtual void remove(const Hash& key) = 0;
-  // A store that outlives the process saves this, and gives it back as `StoreContents::leases`.
-  virtual Status put_leases(std::string_view /*leases*/) { return {}; }
+  // A store that outlives the process keeps this file, and gives it back as `StoreContents::leases`.
+  virtual Status put_leases(const LeaseWrite& /*write*/) { return {}; }
+  // After a failed write, tries whether the store would take a block again.
+  virtual Status probe() { return {}; }
 };
 
 struct OpenedDisk {

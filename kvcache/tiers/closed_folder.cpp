@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/log.h"
-#include "kvcache/tiers/lease_file.h"
 #include "kvcache/tiers/stored_index.h"
 
 namespace hearth::kvcache {
@@ -15,6 +14,9 @@ ClosedFolder::ClosedFolder(BlockFolder& files, StoreContents contents)
     : files_(std::move(files)), pool_(static_cast<std::uint32_t>(contents.blocks.size()), least_recently_used()) {
   if (Result<std::vector<SavedLease>> saved = decode_leases(contents.leases)) {
     for (SavedLease& entry : *saved) {
+      if (entry.held.awaits_checkpoint) {
+        cut_short_.insert(entry.lease.owner);
+      }
       leases_.insert(std::move(entry.lease));
     }
   }
@@ -48,7 +50,7 @@ bool ClosedFolder::evict(Claim strongest_victim) {
     return false;
   }
   pool_.shrink_to(blocks() - 1);
-  // The list is written whole, which would cost too much for every block.
+  // Saving looks at every lease, which would cost too much for every block.
   if (blocks() <= blocks_when_saved_ / 2) {
     save_leases();
   }
@@ -66,12 +68,19 @@ void ClosedFolder::erase(const std::string& owner) {
   leases_.remove_if(owner, [](const Lease&) { return true; });
   pool_.claims_changed();
   pool_.erase_owner(session_key(owner));
-  // Even an expired lease holds some of the session's tokens, so the list is written in any case.
+  cut_short_.erase(owner);
+  journal_.forget(owner);
   save_leases();
 }
 
 void ClosedFolder::list_leases(const std::optional<std::string>& owner, std::vector<LeaseInfo>& into) const {
   leases_.for_each(owner, [&](const Lease& lease) { into.push_back(lease.describe({.disk = &pool_})); });
+}
+
+// hearth may have been killed before it wrote the first block. Such a folder is kept for its leases, since only they
+// let the ledger blame the later miss on the kill.
+bool ClosedFolder::is_empty() const {
+  return blocks() == 0 && leases_.promised_blocks() == 0 && (cut_short_.empty() || leases_.all().empty());
 }
 
 std::uint64_t ClosedFolder::promised_bytes() const {
@@ -80,9 +89,12 @@ std::uint64_t ClosedFolder::promised_bytes() const {
 
 void ClosedFolder::save_leases() {
   blocks_when_saved_ = blocks();
+  const auto held_of = [this](const Lease& lease) {
+    return HeldOnDisk{lease.path.tokens_in(pool_), lease.resumable_in(pool_), cut_short_.contains(lease.owner)};
+  };
   if (std::error_code ignored; is_empty()) {
     std::filesystem::remove_all(files_.path, ignored);
-  } else if (const Status saved = files_.put_leases(encode_leases(leases_, pool_, Claim::one_off)); !saved) {
+  } else if (const Status saved = update_lease_file(files_.leases_path(), journal_, leases_, held_of); !saved) {
     log::warning("{}", saved.error().message);
   }
 }

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "kvcache/lease_table.h"
 #include "kvcache/tiers/block_folder.h"
 #include "kvcache/tiers/cache_folder.h"
+#include "kvcache/tiers/lease_file.h"
 
 namespace hearth::kvcache {
 
@@ -26,7 +28,7 @@ class ClosedFolder final : public CacheFolder {
   void list_leases(const std::optional<std::string>& owner, std::vector<LeaseInfo>& into) const override;
 
   [[nodiscard]] std::uint32_t blocks() const { return pool_.usage().idle; }
-  [[nodiscard]] bool is_empty() const override { return blocks() == 0 && leases_.promised_blocks() == 0; }
+  [[nodiscard]] bool is_empty() const override;
   [[nodiscard]] std::uint64_t bytes() const override {
     return is_empty() ? 0 : disk_bytes_for(files_.format, blocks());
   }
@@ -42,6 +44,8 @@ class ClosedFolder final : public CacheFolder {
 
   BlockFolder files_;
   LeaseTable leases_;
+  LeaseJournal journal_;
+  std::set<std::string> cut_short_;  // These sessions lost a checkpoint in a kill, which their model is yet to learn.
   BlockPool pool_;
   std::vector<Hash> damaged_;
   Time last_used_;

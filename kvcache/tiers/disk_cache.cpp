@@ -70,7 +70,7 @@ class DiskCache::Folders {
     reserved_suffixes_.insert(suffix_for(name));
   }
 
-  // Gives all but the store.
+  // The result's `store` is left empty, for the caller to fill in.
   Result<OpenedDisk> open(const BlockFolder& files) {
     const std::scoped_lock lock(mutex_);
     HEARTH_TRY(prepare(files.path, files.format.identity.hex(), disk_bytes_for(files.format, 1)));
@@ -85,7 +85,7 @@ class DiskCache::Folders {
     StoreContents contents = files.load();
     contents.damaged.insert(contents.damaged.end(), damaged.begin(), damaged.end());
     // Writing the leases back proves that the folder can be written.
-    if (const Status written = files.put_leases(contents.leases); !written) {
+    if (const Status written = files.put_leases({.bytes = contents.leases, .replaces_file = true}); !written) {
       has_unread_folders_ = true;
       return written.error();
     }
@@ -116,13 +116,19 @@ class DiskCache::Folders {
     has_unread_folders_ = true;
   }
 
-  // Makes room for a file that is about to be written.
-  Status grow(const fs::path& folder, std::uint64_t bytes) {
+  // This needs no lock.
+  Status check_space(std::uint64_t bytes) const {
     const fs::space_info space = measure_space_(root_);
     if (left_of(space.available, bytes) < reserve_of(space)) {
       return fail(ErrorCode::io, "the disk of {} has only {} free, and hearth leaves {} to others", root_.string(),
                   format_size(space.available), format_size(reserve_of(space)));
     }
+    return {};
+  }
+
+  // Makes room for a file that is about to be written.
+  Status grow(const fs::path& folder, std::uint64_t bytes) {
+    HEARTH_TRY(check_space(bytes));
     const std::scoped_lock lock(mutex_);
     OpenFolder& own = open_.at(folder);
     // A model stays within its quota. The count could pass it only if someone else has deleted files.
@@ -341,7 +347,12 @@ class DiskCache::Store final : public BlockStore {
     }
   }
 
-  Status put_leases(std::string_view leases) override { return files_.put_leases(leases); }
+  Status put_leases(const LeaseWrite& write) override { return files_.put_leases(write); }
+
+  Status probe() override {
+    HEARTH_TRY(folders_->check_space(block_bytes()));
+    return files_.probe();
+  }
 
  private:
   [[nodiscard]] std::uint64_t block_bytes() const {

@@ -35,12 +35,15 @@ void Hierarchy::load(LowerTier& tier, const std::string& saved_leases, LeaseTabl
     log::warning("{}; its blocks are kept, but no longer promised", saved.error().message);
     saved = std::vector<SavedLease>();
   }
-  for (auto& [lease, tokens_on_disk, resumable_on_disk] : *saved) {
-    if (const std::uint32_t found = lease.path.tokens_in(pool); found < tokens_on_disk) {
+  for (auto& [lease, held] : *saved) {
+    if (const std::uint32_t found = lease.path.tokens_in(pool); found < held.tokens) {
       const std::size_t first_lost = found / device_.block_tokens();
       damage_.insert(first_lost < lease.path.keys.size() ? lease.path.keys[first_lost] : lease.path.before_tail());
-    } else if (lease.resumable_in(pool) < resumable_on_disk) {
-      damage_.insert(lease.path.before((resumable_on_disk - 1) / device_.block_tokens()));
+    } else if (lease.resumable_in(pool) < held.resumable) {
+      damage_.insert(lease.path.before((held.resumable - 1) / device_.block_tokens()));
+    }
+    if (held.awaits_checkpoint) {
+      cut_short_.insert(lease.owner);
     }
     if (lease.until > now) {
       leases.insert(std::move(lease));
@@ -145,7 +148,7 @@ bool Hierarchy::collect(const std::function<void()>& on_blocks_lost) {
     if (transfer->kind == TierTransfer::Kind::restore) {
       finish_restore(*transfer);
     }
-    if (!transfer->outcome && transfer->kind != TierTransfer::Kind::leases) {
+    if (!transfer->outcome && !transfer->moves.empty()) {
       on_blocks_lost();
     }
     room_came_free = room_came_free || transfer->sequence != nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_set>
 
 #include "kvcache/lease_table.h"
@@ -36,6 +37,10 @@ class Hierarchy {
                                                 std::uint32_t known) const;
   // Tells whether a lost block file is why no more than `known` tokens are found. It reports each loss once.
   [[nodiscard]] bool take_damage(const Hash& cache_namespace, TokenSpan tokens, std::uint32_t known);
+  // Tells whether an earlier run was killed before it had written one of this session's checkpoints.
+  [[nodiscard]] bool was_cut_short(const std::string& owner) const { return cut_short_.contains(owner); }
+  // The same, but it says so only once.
+  bool take_cut_short(const std::string& owner) { return cut_short_.erase(owner) > 0; }
 
   // Starts to fetch what the tier has, or returns null if the device has no room. Leave the sequence alone until the
   // transfer is collected. No block copy may be waiting to run, since its source could be among the blocks taken.
@@ -69,6 +74,7 @@ class Hierarchy {
   std::vector<std::shared_ptr<TierTransfer>> transfers_;
   // These are the keys of blocks whose files were lost, or of the blocks just before them.
   std::unordered_set<Hash, HashHasher> damage_;
+  std::set<std::string> cut_short_;
 };
 
 }  // namespace hearth::kvcache

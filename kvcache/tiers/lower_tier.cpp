@@ -10,6 +10,9 @@
 namespace hearth::kvcache {
 namespace {
 
+constexpr Duration first_probe_pause = std::chrono::seconds(1);
+constexpr Duration longest_probe_pause = std::chrono::minutes(1);
+
 CacheSettings sized_for(const LowerTierSettings& settings, CacheSettings device) {
   device.blocks = std::max(settings.blocks, static_cast<std::uint32_t>(settings.contents.blocks.size()));
   return device;
@@ -38,6 +41,12 @@ Result<std::vector<BlockBytes>> next_batch(std::span<const TierTransfer::Move> m
   return batch;
 }
 
+void remove_outgrown(const TierTransfer::Move& move, BlockStore& store) {
+  if (move.outgrown) {
+    store.remove(*move.outgrown);
+  }
+}
+
 Status move_batch(TierTransfer& transfer, BlockStore& store, const DeviceLink& link, HostBytes& buffer) {
   const auto moves = std::span(transfer.moves).subspan(transfer.moved);
   const auto by_device = [&](Status outcome) {
@@ -49,6 +58,7 @@ Status move_batch(TierTransfer& transfer, BlockStore& store, const DeviceLink& l
     HEARTH_TRY(by_device(link.memory->read_blocks(batch)));
     for (std::size_t index = 0; index < batch.size(); ++index, ++transfer.moved) {
       HEARTH_TRY(store.put(moves[index].label, batch[index].bytes));
+      remove_outgrown(moves[index], store);
     }
     return {};
   }
@@ -68,7 +78,24 @@ Status move_batch(TierTransfer& transfer, BlockStore& store, const DeviceLink& l
 LowerTier::LowerTier(LowerTierSettings settings, const CacheSettings& device, DeviceLink link,
                      std::unique_ptr<EvictionPolicy> policy)
     : settings_(std::move(settings)), link_(std::move(link)), cache_(sized_for(settings_, device), std::move(policy)) {
-  cache_.pool().hooks().on_discard = [this](const Block& block) { remove_later(block.key); };
+  cache_.pool().hooks().on_discard = [this](const Block& block) {
+    if (publishing_ != nullptr && tier() == Tier::disk) {
+      publishing_->outgrown = block.key;
+    } else {
+      remove_later(block.key);
+    }
+  };
+}
+
+BlockId LowerTier::add_block(const BlockOrigin& origin, TierTransfer::Move& move) {
+  BlockPool& pool = cache_.pool();
+  const BlockId id = pool.allocate();
+  pool.fill(id, origin, move.label.tokens);
+  pool.set_use(id, move.label.use);
+  publishing_ = &move;
+  const BlockId published = pool.publish(id);
+  publishing_ = nullptr;
+  return published;
 }
 
 void LowerTier::remove_later(const Hash& key) const {
@@ -121,7 +148,7 @@ std::shared_ptr<TierTransfer> LowerTier::save(std::shared_ptr<Sequence> sequence
                            .tokens = Tokens(content.begin(), content.end()),
                            .use = block_use};
     transfer->moves.push_back({.device_block = sequence->blocks()[held.size()], .label = label});
-    held.push_back(index_block(pool, origin, label));
+    held.push_back(add_block(origin, transfer->moves.back()));
     if (content.size() == block_tokens) {
       pool.policy().on_stored(pool[held.back()], pool.now());
     }
@@ -153,12 +180,36 @@ std::shared_ptr<TierTransfer> LowerTier::restore(std::shared_ptr<Sequence> seque
   return start(transfer);
 }
 
-std::shared_ptr<TierTransfer> LowerTier::save_leases(std::string record) const {
+std::shared_ptr<TierTransfer> LowerTier::save_leases(LeaseWrite write) const {
+  return start(TierTransfer::Kind::leases,
+               [write = std::move(write)](BlockStore& store) { return store.put_leases(write); });
+}
+
+bool LowerTier::is_probe_due() const {
+  return !takes_blocks() && !is_probing_ && std::chrono::abs(cache_.pool().now() - failed_at_) >= probe_pause_;
+}
+
+std::shared_ptr<TierTransfer> LowerTier::probe() {
+  is_probing_ = true;
+  probe_pause_ = std::min(2 * probe_pause_, longest_probe_pause);
+  return start(TierTransfer::Kind::probe, &BlockStore::probe);
+}
+
+void LowerTier::settle_probe(const Status& outcome) {
+  is_probing_ = false;
+  failed_at_ = cache_.pool().now();
+  stats_.fault = outcome ? "" : outcome.error().message;
+  if (outcome) {
+    log::info("the {} cache is on again", name_of(tier()));
+  }
+}
+
+std::shared_ptr<TierTransfer> LowerTier::start(TierTransfer::Kind kind, std::function<Status(BlockStore&)> work) const {
   auto transfer = std::make_shared<TierTransfer>();
-  transfer->kind = TierTransfer::Kind::leases;
+  transfer->kind = kind;
   transfer->tier = tier();
-  settings_.post([transfer, store = settings_.store, record = std::move(record), wake = link_.wake] {
-    transfer->outcome = store->put_leases(record);
+  settings_.post([transfer, store = settings_.store, work = std::move(work), wake = link_.wake] {
+    transfer->outcome = work(*store);
     transfer->done = true;
     wake();
   });
@@ -175,6 +226,10 @@ std::shared_ptr<TierTransfer> LowerTier::start(std::shared_ptr<TierTransfer> tra
     } catch (const std::exception& failure) {
       transfer->outcome = fail(ErrorCode::internal, "a block could not be moved: {}", failure.what());
     }
+    // The index has forgotten these tails, so an erasure would never find their files.
+    for (const TierTransfer::Move& move : std::span(transfer->moves).subspan(transfer->moved)) {
+      remove_outgrown(move, *store);
+    }
     transfer->done = true;
     link.wake();
   });
@@ -182,9 +237,20 @@ std::shared_ptr<TierTransfer> LowerTier::start(std::shared_ptr<TierTransfer> tra
 }
 
 void LowerTier::settle(const TierTransfer& transfer) {
+  if (transfer.kind == TierTransfer::Kind::probe) {
+    settle_probe(transfer.outcome);
+    return;
+  }
   const bool is_read = transfer.kind == TierTransfer::Kind::restore;
   (is_read ? stats_.bytes_read : stats_.bytes_written) += transfer.moved * link_.block_bytes;
+  if (transfer.outcome && transfer.kind == TierTransfer::Kind::save && takes_blocks()) {
+    probe_pause_ = {};
+  }
   if (transfer.outcome || (is_read && transfer.device_failed)) {
+    return;
+  }
+  // Someone has deleted the file of leases, which only means that it must be written whole.
+  if (transfer.kind == TierTransfer::Kind::leases && transfer.outcome.error().code == ErrorCode::not_found) {
     return;
   }
   const std::string& reason = transfer.outcome.error().message;
@@ -193,7 +259,9 @@ void LowerTier::settle(const TierTransfer& transfer) {
     log::warning("{}; its tokens are computed again", reason);
   } else if (takes_blocks() && !transfer.device_failed) {
     stats_.fault = reason;
-    log::warning("the {} cache is off until hearth restarts: {}", name_of(tier()), reason);
+    failed_at_ = cache_.pool().now();
+    probe_pause_ = std::max(probe_pause_, first_probe_pause);
+    log::warning("the {} cache is off until it can be written again: {}", name_of(tier()), reason);
   }
   if (transfer.moved < transfer.moves.size()) {
     if (const BlockId id = cache_.pool().index().find(transfer.moves[transfer.moved].label.key); id != no_block) {

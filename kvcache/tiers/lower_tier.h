@@ -33,10 +33,13 @@ struct DeviceLink {
 
 // Work for a tier's thread. Until `done`, that thread alone touches `moved` and the outcome.
 struct TierTransfer {
-  enum class Kind : std::uint8_t { save, restore, leases };
+  enum class Kind : std::uint8_t { save, restore, leases, probe };
   struct Move {
     BlockId device_block = no_block;
     BlockLabel label;  // A restore fills in only the key.
+    // The shorter tail that this block replaces. Its file goes only once this one's is there, or a kill would lose
+    // both.
+    std::optional<Hash> outgrown;
   };
 
   Kind kind = Kind::save;
@@ -74,8 +77,13 @@ class LowerTier {
   // The tier must hold all of `tokens`, and the sequence must have reserved whole blocks for them.
   [[nodiscard]] std::shared_ptr<TierTransfer> restore(std::shared_ptr<Sequence> sequence, const Hash& root,
                                                       TokenSpan tokens);
-  [[nodiscard]] std::shared_ptr<TierTransfer> save_leases(std::string record) const;
-  // Takes note of a transfer that is done. A failed write turns the tier off; what it holds can still be read.
+  [[nodiscard]] std::shared_ptr<TierTransfer> save_leases(LeaseWrite write) const;
+  // Tries whether a tier that is off can be written again. Each failure doubles the pause before the next is due.
+  [[nodiscard]] std::shared_ptr<TierTransfer> probe();
+  [[nodiscard]] bool is_probe_due() const;
+  void probe_soon() { failed_at_ = Time(); }
+  // Takes note of a transfer that is done. A failed write turns the tier off until a probe succeeds; what it holds can
+  // still be read.
   void settle(const TierTransfer& transfer);
 
   [[nodiscard]] Tier tier() const { return settings_.tier; }
@@ -87,14 +95,24 @@ class LowerTier {
 
  private:
   [[nodiscard]] std::shared_ptr<TierTransfer> start(std::shared_ptr<TierTransfer> transfer);
+  [[nodiscard]] std::shared_ptr<TierTransfer> start(TierTransfer::Kind kind,
+                                                    std::function<Status(BlockStore&)> work) const;
+  void settle_probe(const Status& outcome);
   // Returns whether a block with these tokens can be added.
   bool make_room(const BlockOrigin& origin, TokenSpan tokens, Claim strongest_victim);
+  // Indexes a block that the move is to write, and holds it.
+  BlockId add_block(const BlockOrigin& origin, TierTransfer::Move& move);
   void remove_later(const Hash& key) const;
 
   LowerTierSettings settings_;
   DeviceLink link_;
   Cache cache_;
   TierStats stats_;
+  TierTransfer::Move* publishing_ =
+      nullptr;  // While this is set, a block that is discarded is the tail that it outgrows.
+  Time failed_at_;
+  Duration probe_pause_{};
+  bool is_probing_ = false;
   // This holds one block, if the store lends no memory. Only the tier's thread uses it.
   std::shared_ptr<HostBytes> buffer_ = std::make_shared<HostBytes>();
 };

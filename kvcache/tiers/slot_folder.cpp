@@ -6,7 +6,6 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "kvcache/tiers/block_folder.h"
-#include "kvcache/tiers/lease_file.h"
 
 namespace hearth::kvcache {
 namespace {
@@ -14,7 +13,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view label_extension = ".label";
-constexpr std::string_view slot_leases_name = "leases";
 // A retry or a reworded reply leaves a branch this short behind, which is not worth a file of its own.
 constexpr std::uint32_t negligible_branch = 64;
 
@@ -46,7 +44,7 @@ SlotFolder::SlotFolder(fs::path path) : path_(std::move(path)) {
       load_file(entry.path());
     }
   }
-  std::set<fs::path> wanted{path_ / slot_leases_name};
+  std::set<fs::path> wanted{path_ / lease_file_name};
   for (const SlotFile& file : files_) {
     wanted.insert({path_ / file.name, label_of(path_, file.name)});
   }
@@ -72,14 +70,14 @@ void SlotFolder::load_file(const fs::path& label) {
 }
 
 void SlotFolder::load_leases() {
-  const Result<std::string> record = path_.empty() ? std::string() : read_file(path_ / slot_leases_name);
+  const Result<std::string> record = path_.empty() ? std::string() : read_file(path_ / lease_file_name);
   Result<std::vector<SavedLease>> saved = decode_leases(record ? *record : "");
   if (!saved) {
     log::warning("{}", saved.error().message);
     return;
   }
   for (SavedLease& entry : *saved) {
-    if (tokens_on_disk(entry.lease) < entry.tokens_on_disk) {
+    if (tokens_on_disk(entry.lease) < entry.held.tokens) {
       damaged_owners_.push_back(session_key(entry.lease.owner));
     }
     leases_.insert(std::move(entry.lease));
@@ -92,7 +90,7 @@ void SlotFolder::save_leases() {
     return;
   }
   const auto held_of = [this](const Lease& lease) { return HeldOnDisk{.tokens = tokens_on_disk(lease)}; };
-  const Status saved = replace_file(path_ / slot_leases_name, encode_leases(leases_, held_of, Claim::one_off), {});
+  const Status saved = update_lease_file(path_ / lease_file_name, journal_, leases_, held_of);
   if (!saved && saved.error().code != ErrorCode::not_found) {
     log::warning("{}", saved.error().message);
   }
@@ -169,7 +167,7 @@ void SlotFolder::erase(const std::string& owner) {
     }
   }
   std::ranges::for_each(unowned, [this](const std::string& name) { remove(name); });
-  // Even an expired lease holds some of the session's tokens, so the list is written in any case.
+  journal_.forget(owner);
   save_leases();
 }
 

@@ -4,6 +4,7 @@
 
 #include "kvcache/lease_table.h"
 #include "kvcache/tiers/cache_folder.h"
+#include "kvcache/tiers/lease_file.h"
 #include "kvcache/tiers/slot_file.h"
 
 namespace hearth::kvcache {
@@ -68,6 +69,7 @@ class SlotFolder final : public CacheFolder {
   std::filesystem::path path_;
   std::list<SlotFile> files_;
   LeaseTable leases_;
+  LeaseJournal journal_;
   std::vector<Hash> damaged_owners_;
 };
 

@@ -52,7 +52,7 @@ std::vector<Hash> rebuild_index(BlockPool& pool, StoreContents contents,
     }
   }
 
-  // A block was used when the last of those that follow it was written.
+  // Writing a block used all blocks before it, so each parent takes the latest time of its children.
   for (const BlockId id : std::views::reverse(loaded)) {
     const Block& block = pool[id];
     if (block.children == 0) {

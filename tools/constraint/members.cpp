@@ -75,7 +75,7 @@ StateRef Members::key(const KeySyntax& syntax, const AfterKey& then) const {
     if (is_declared(name) || written_->contains(name)) {
       return nullptr;
     }
-    // A mask tries many names and takes one.
+    // Computing a mask tries many names, and only one is sampled. So what follows a name is built only when reached.
     return lazily([*this, name, then] { return then(*shape_->other_properties, with(name)); });
   };
   return either({std::move(declared), capture(syntax.any_key(syntax.terminator), after_other_key)});

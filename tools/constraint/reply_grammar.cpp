@@ -43,14 +43,17 @@ bool ReplyGrammar::may_call() const {
   return (rules_.calls == CallRule::allowed || rules_.calls == CallRule::required) && !rules_.callable.empty();
 }
 
+bool ReplyGrammar::must_call() const {
+  return may_call() && rules_.calls == CallRule::required;
+}
+
 bool ReplyGrammar::has_tagged_calls() const {
   return !calls_.open.empty();
 }
 
 StateRef ReplyGrammar::start(std::string_view prefill) {
-  const bool must_call = may_call() && rules_.calls == CallRule::required;
   const Thinking mode = rules_.syntax.thinking;
-  if (output_ && !must_call && !prefill.empty() && mode != Thinking::open) {
+  if (output_ && !must_call() && !prefill.empty() && mode != Thinking::open) {
     if (const StateRef rest = either(advance({output_value()}, prefill))) {
       return mode == Thinking::may_open ? if_opens_with(layout_.think_open, nullptr, rest) : rest;
     }
@@ -66,7 +69,7 @@ StateRef ReplyGrammar::start(std::string_view prefill) {
   }
   ThinkingRules thought{.tags = {layout_.think_close, calls_.open, calls_.last_tag()},
                         .answer = after_thinking,
-                        .may_stop = !must_call && !output_};
+                        .may_stop = !must_call() && !output_};
   if (thought.may_stop && may_call() && has_tagged_calls() && !calls_.last_tag().empty()) {
     thought.final_calls = only_calls(either({finish(), literal(layout_.think_close, gap(0, finish()))}));
   }
@@ -197,13 +200,12 @@ StateRef ReplyGrammar::arguments(std::size_t tool, const StateRef& then) {
 // The model thinks once, if at all, so that a budget for its thinking holds.
 StateRef ReplyGrammar::first_message() {
   const Channels& channels = *layout_.channels;
-  const bool must_call = may_call() && rules_.calls == CallRule::required;
   if (rules_.syntax.thinking == Thinking::none) {
     return text_of_message();
   }
   StateRef inside = thinking({.tags = {layout_.think_close},
                               .answer = literal(channels.message_open, answer_message()),
-                              .may_stop = !must_call && !output_});
+                              .may_stop = !must_call() && !output_});
   if (rules_.syntax.thinking == Thinking::open) {
     return inside;
   }
@@ -213,7 +215,7 @@ StateRef ReplyGrammar::first_message() {
 StateRef ReplyGrammar::answer_message() {
   return lazily([this] {
     States options{may_call() ? call_message() : nullptr};
-    if (!may_call() || rules_.calls != CallRule::required) {
+    if (!must_call()) {
       for (const std::string& header : layout_.channels->text_headers) {
         options.push_back(marker(header, text_of_message()));
       }
@@ -224,7 +226,7 @@ StateRef ReplyGrammar::answer_message() {
 
 StateRef ReplyGrammar::text_of_message() {
   const std::string& message_open = layout_.channels->message_open;
-  if (may_call() && rules_.calls == CallRule::required) {
+  if (must_call()) {
     return literal(layout_.think_close, literal(message_open, call_message()));
   }
   return output_ ? output_value()

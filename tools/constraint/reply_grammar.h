@@ -20,6 +20,7 @@ class ReplyGrammar {
 
  private:
   [[nodiscard]] bool may_call() const;
+  [[nodiscard]] bool must_call() const;
   [[nodiscard]] bool has_tagged_calls() const;
   [[nodiscard]] StateRef finish() const;
   [[nodiscard]] StateRef answer();

@@ -246,7 +246,8 @@ void TagParser::watch_call_in_reasoning() {
   }
 }
 
-// What ended the hope for the first call ends it for those held behind it. Trying each would take quadratic time.
+// Once the first held call has turned out to be only thinking, the calls held after it are thinking too. So they are
+// read again as prose. Trying each of them as a call would take quadratic time.
 void TagParser::give_up_calls_in_reasoning() {
   const char last = held_.back();
   held_.pop_back();

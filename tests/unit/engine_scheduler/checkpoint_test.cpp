@@ -1,6 +1,7 @@
 // Models with a state. The fake device stops the program if a state ever disagrees with the KV before it.
 
 #include <random>
+#include <set>
 
 #include "tests/unit/engine_scheduler/tier_rig.h"
 
@@ -111,12 +112,81 @@ TEST_CASE("checkpoints come back from disk, and a damaged one falls back to the 
   }
 }
 
+TEST_CASE("checkpoints reach the disk when their session goes idle, and a kill before that is told apart") {
+  TierRig rig({.device = 200, .context = 60, .disk = 200, .state = 2});
+  Tokens prompt = counting(23);
+  for (const Token first : {100, 200, 300}) {
+    rig.run(hybrid_turn(prompt));
+    prompt = next_prompt(prompt, first);
+    rig.clock.advance(kvcache::session_idle_time - 1s);
+    rig.drain();
+  }
+  CHECK(rig.block_files().empty());
+  std::uint32_t expected = 54;
+  SUBCASE("idle, and then killed") {
+    rig.rest();
+  }
+  SUBCASE("stopped") {
+    rig.stop();
+  }
+  SUBCASE("killed") {
+    expected = 0;
+  }
+  SUBCASE("killed, and then stopped without the session coming back") {
+    expected = 0;
+    rig.start();
+    rig.stop();
+  }
+  rig.start();
+  const GenerationSummary summary = rig.run(hybrid_turn(prompt));
+  CHECK(summary.restored.disk == expected);
+  CHECK(summary.lost_checkpoint == (expected == 0));
+  CHECK_FALSE(summary.met_damage);
+  CHECK_FALSE(rig.run(hybrid_turn(prompt)).lost_checkpoint);
+}
+
+TEST_CASE("a session is not idle while its request runs") {
+  TierRig rig({.device = 200, .context = 60, .disk = 200, .state = 2});
+  const auto slow = rig.submit(hybrid_turn(counting(23), 20));
+  while (!slow->finished) {
+    rig.clock.advance(kvcache::session_idle_time);
+    rig.step();
+  }
+  rig.drain();
+  CHECK(rig.block_files().empty());
+}
+
+TEST_CASE("a kill never costs a busy session more than 4,096 tokens") {
+  TierRig rig({.device = 3000, .context = 2600, .disk = 3000, .state = 2});
+  Tokens prompt = counting(23);
+  std::set<std::uint32_t> written;
+  while (prompt.size() < 9000) {
+    const std::uint32_t stored = rig.run(hybrid_turn(prompt)).stored_tokens;
+    prompt = followed_by(next_prompt(prompt, 100), counting(700));
+    written.insert(rig.resident(prompt).disk);
+    CHECK(stored - rig.resident(prompt).disk <= 4096);
+  }
+  // One of these is 0.
+  CHECK(written.size() == 3);
+}
+
+TEST_CASE("checkpoints that wait for the disk are written when their room is needed, and never evicted") {
+  TierRig rig({.device = 30, .context = 16, .disk = 400, .state = 2});
+  const Tokens prompt = counting(23);
+  rig.run(hybrid_turn(prompt));
+  for (Token first = 100; first < 600; first += 100) {
+    rig.run(hybrid_turn(counting(40, first), 6, std::to_string(first)));
+  }
+  CHECK(rig.run(hybrid_turn(next_prompt(prompt, 900))).restored.disk == 28);
+}
+
 TEST_CASE("erasing a session frees its checkpoints") {
   TierRig rig({.device = 60, .context = 20, .disk = 100, .state = 2});
   rig.run(hybrid_turn(counting(23)));
+  rig.rest();
   rig.run(hybrid_turn(next_prompt(counting(23), 100)));
   rig.scheduler->erase("agent");
-  rig.drain();
+  rig.rest();
   CHECK(rig.scheduler->stats().kv_idle_tokens == 0);
   CHECK(rig.block_files().empty());
 }

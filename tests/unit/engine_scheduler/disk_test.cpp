@@ -1,4 +1,5 @@
 #include <fstream>
+#include <utility>
 
 #include "base/files.h"
 #include "base/text.h"
@@ -84,6 +85,25 @@ TEST_CASE("a lost file costs its tokens and those after it, once") {
         CHECK(healed.restored.disk == 21);
       }
     }
+  }
+}
+
+TEST_CASE("a kill at any point while a tail grows costs no token that was on the disk") {
+  for (int tasks = 0; tasks < 5; ++tasks) {
+    CAPTURE(tasks);
+    TierRig rig({.disk = 16});
+    rig.run(turn_of("a", counting(6)));
+    rig.submit(turn_of("a", counting(11)));
+    for (int step = 0; step < 5; ++step) {
+      rig.step();
+    }
+    for (int task = 0; task < tasks; ++task) {
+      rig.work(Tier::disk);
+    }
+    rig.start();
+    CHECK(rig.resident(counting(11)).disk == (tasks == 0 ? 6 : 11));
+    CHECK_FALSE(rig.run(turn_of("a", counting(14))).met_damage);
+    CHECK(rig.block_files().size() == 4);
   }
 }
 
@@ -197,6 +217,27 @@ TEST_CASE("a disk that fills up turns the tier off, and what it holds is still r
   CHECK(rig.resident(counting(30, 100)) == TierTokens{.device = 30});
   CHECK_FALSE(rig.promise("late", counting(30, 100)).ok());
   CHECK(rig.run(turn_of("main", saved_session)).restored.disk == 21);
+}
+
+TEST_CASE("a disk that has room again comes back, and gets what it has missed") {
+  TierRig rig({.disk = 100});
+  const std::filesystem::space_info roomy = std::exchange(rig.space, {.capacity = 1U << 30U});
+  rig.run(turn_of("main", saved_session));
+  rig.clock.advance(1min);
+  rig.drain();
+  REQUIRE_FALSE(rig.scheduler->stats().tiers.disk.fault.empty());
+  rig.space = roomy;
+  SUBCASE("after a pause") {
+    rig.clock.advance(1min);
+    rig.drain();
+    CHECK(rig.scheduler->stats().tiers.disk.fault.empty());
+  }
+  SUBCASE("at a stop") {
+    rig.stop();
+  }
+  rig.start();
+  CHECK(rig.resident(saved_session).disk == 22);
+  CHECK(rig.scheduler->leases("main").size() == 1);
 }
 
 TEST_CASE("the cache folder may be deleted under a running daemon") {

@@ -105,6 +105,7 @@ class TierRig {
     scheduler->shut_down();
     drain();
     REQUIRE_FALSE(scheduler->wait_for_work());
+    CHECK(scheduler->stats().kv_active_tokens == 0);
     scheduler.reset();
   }
 
@@ -151,6 +152,15 @@ class TierRig {
         break;
       }
     }
+    // Checkpoints hold their blocks while they wait for the disk.
+    const bool may_wait = disk && served_->info().state_blocks > 0;
+    CHECK((may_wait || scheduler->stats().kv_active_tokens == 0));
+  }
+
+  // Lets every session go idle.
+  void rest() {
+    clock.advance(kvcache::session_idle_time);
+    drain();
     CHECK(scheduler->stats().kv_active_tokens == 0);
   }
 

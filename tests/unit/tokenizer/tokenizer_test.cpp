@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "base/text.h"
+#include "engine/tokenizer/pattern.h"
 
 namespace hearth::engine {
 namespace {
@@ -33,6 +34,12 @@ void check_refused(std::string_view json, ErrorCode code, std::string_view words
   INFO(tokenizer.error().message);
   CHECK(tokenizer.error().code == code);
   CHECK(contains(tokenizer.error().message, words));
+}
+
+TEST_CASE("a repeated group matches whole, even where that takes megabytes of stack") {
+  const std::string run(1'000'000, 'a');
+  const auto match = bpe::Pattern::compile("(a|bc)+", false)->find("-" + run + "-", 0);
+  CHECK(match.value_or(bpe::Range()).end == run.size() + 1);
 }
 
 TEST_CASE("markup counts in a format's own text and not in a client's") {
