@@ -83,7 +83,7 @@ def serve(command: list[str], variables: dict[str, str], port: int, ready_path: 
                     break
                 if child.poll() is not None or time.monotonic() > deadline:
                     raise SystemExit(f"{command[0]} did not start:\n{log_path.read_text()}")
-                time.sleep(0.1)
+                time.sleep(0.01)
             yield process
         finally:
             child.terminate()

@@ -117,7 +117,10 @@ std::string find_crush_override(std::span<const std::string> /*arguments*/) {
 
 bool opencode_has_shared_server() {
   const std::optional<std::filesystem::path> program = find_program("opencode");
-  const auto child = llama::Child::start({.command = {program.value_or("opencode"), "--version"}});
+  if (!program) {
+    return false;
+  }
+  const auto child = llama::Child::start({.command = {*program, "--version"}});
   if (!child.ok() || !(*child)->wait(std::chrono::seconds(30))) {
     return false;
   }

@@ -40,7 +40,7 @@ AgentSetup claude(const Endpoint& endpoint) {
   AgentSetup setup{.variables = {{"ANTHROPIC_BASE_URL", endpoint.url}}};
   const ClaudeSettings own(Environment::current(), endpoint.arguments);
   std::map<std::string, json::Text> members;
-  if (endpoint.keeps_login) {
+  if (endpoint.keeps_login()) {
     const std::string headers = own.variable("ANTHROPIC_CUSTOM_HEADERS") + "\nhearth-key: " + endpoint.key;
     setup.variables.emplace("ANTHROPIC_CUSTOM_HEADERS", trim(headers));
     if (!own.may_send_keys_to(endpoint.upstream)) {
@@ -90,7 +90,7 @@ AgentSetup codex(const Endpoint& endpoint) {
   }
   set("model_provider", json::quote("hearth"));
   const std::string credentials =
-      endpoint.keeps_login
+      endpoint.keeps_login()
           ? fmt::format(R"(requires_openai_auth=true, env_http_headers={{hearth-key="{}"}})", key_variable)
           : fmt::format(R"(env_key="{}")", key_variable);
   set("model_providers.hearth",

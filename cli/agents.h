@@ -19,10 +19,12 @@ struct Endpoint {
   std::string small_model;  // It gets the client's side requests. If it is empty, the client chooses.
   std::uint32_t context_tokens = 0;
   bool sees_images = false;  // Some clients send none unless they are told.
-  bool keeps_login = false;  // The agent's own login goes on to its vendor, so the key needs a header of its own.
-  std::string upstream;      // If it does, this is where the login goes.
+  std::string upstream;      // The agent's own login goes on to this address. It is empty if hearth's key is used.
   std::vector<std::string> arguments;  // The agent's own.
   std::filesystem::path scratch;       // a folder of hearth's own, for clients that take settings only from a file
+
+  // If so, hearth's key needs a header of its own.
+  [[nodiscard]] bool keeps_login() const { return !upstream.empty(); }
 };
 
 // How to run an agent against hearth without touching the user's own configuration.

@@ -36,7 +36,7 @@ audit::Requests read_with_progress(const std::vector<audit::LogFile>& files) {
   for (const audit::LogFile& file : files) {
     progress.total_bytes += file.bytes;
   }
-  // Less is read in a moment.
+  // Smaller logs are read so quickly that they need no progress bar.
   constexpr std::uint64_t worth_a_bar = std::uint64_t{32} << 20U;
   ProgressBar bar(stderr, system_clock());
   return audit::read_agent_logs(files, [&](std::uint64_t bytes) {
@@ -125,7 +125,7 @@ class AuditWriter {
         .set("lost_cost", dollars_if(miss.totals.unpriced_requests == 0, miss.totals.lost_cost));
   }
 
-  // Dollars decide only if they cover every request.
+  // Remedies are compared in dollars if every request has a price, and otherwise in tokens.
   [[nodiscard]] double gain_of(const audit::Remedy& remedy) const {
     return findings_.totals.unpriced_requests == 0 ? remedy.saved.dollars - remedy.spent.dollars
                                                    : remedy.saved.tokens - remedy.spent.tokens;

@@ -50,7 +50,7 @@ json::Object bench_model_as_json(const bench::ModelFigures& model) {
   return json::Object()
       .set("name", model.name)
       .set("description", model.description)
-      .set("notes", json::Array::of(model.notes, [](const std::string& note) { return note; }))
+      .set("notes", json::Array::of(model.notes))
       .set("steps", json::Array::of(model.steps, bench_step_as_json));
 }
 

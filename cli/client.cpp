@@ -52,9 +52,23 @@ std::string escape_url(std::string_view text) {
   return escaped ? escaped.get() : "";
 }
 
+Client Client::with_time_limit(Duration limit) const {
+  Client limited = *this;
+  limited.time_limit_ = limit;
+  return limited;
+}
+
+// The daemon's loop sends the dashboard's page itself, so even a busy daemon does so at once. `/health` would not do,
+// since it may have to check a database first.
+Result<std::string> Client::ping() const {
+  constexpr Duration usual_limit = std::chrono::seconds(3);
+  return with_time_limit(time_limit_ == Duration::zero() ? usual_limit : time_limit_)
+      .transfer("GET", "/", nullptr, nullptr);
+}
+
 bool Client::finds_daemon() const {
-  const Result<std::string> health = transfer("GET", "/health", nullptr, nullptr);
-  return health.ok() || health.error().code != ErrorCode::network;
+  const Result<std::string> answer = ping();
+  return answer.ok() || answer.error().code != ErrorCode::network;
 }
 
 // On the socket, a key that the daemon does not know would act for the default tenant.
@@ -71,6 +85,10 @@ Status Client::confirm_tenant() const {
 
 Result<std::string> Client::exchange(const char* method, const std::string& path, const std::string* body,
                                      const EventHandler* on_event) const {
+  // A request may rightly take hours, but a suspended daemon would accept it and never answer.
+  if (const Result<std::string> answer = ping(); !answer.ok() && answer.error().code == ErrorCode::timeout) {
+    return answer.error();
+  }
   if (tenant_.name != settings::default_tenant) {
     HEARTH_TRY(confirm_tenant());
   }
@@ -93,6 +111,7 @@ Result<std::string> Client::transfer(const char* method, const std::string& path
   curl_easy_setopt(curl.get(), CURLOPT_PROXY, "");
   curl_easy_setopt(curl.get(), CURLOPT_URL, ("http://localhost" + path).c_str());
   curl_easy_setopt(curl.get(), CURLOPT_CUSTOMREQUEST, method);
+  curl_easy_setopt(curl.get(), CURLOPT_TIMEOUT_MS, static_cast<long>(time_limit_ / std::chrono::milliseconds(1)));
   curl_easy_setopt(curl.get(), CURLOPT_USERAGENT, "hearth");
   curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, &Receiver::receive);
   curl_easy_setopt(curl.get(), CURLOPT_WRITEDATA, &receiver);
@@ -108,6 +127,12 @@ Result<std::string> Client::transfer(const char* method, const std::string& path
   const CURLcode code = curl_easy_perform(curl.get());
   if (code == CURLE_COULDNT_CONNECT) {
     return absent;
+  }
+  if (code == CURLE_OPERATION_TIMEDOUT) {
+    return fail(
+        ErrorCode::timeout,
+        "the daemon of {} does not answer; if it was suspended, as by Ctrl-Z, resume it with `fg` or `kill -CONT`",
+        state_dir_.string());
   }
   if (code != CURLE_OK && !receiver.hung_up) {
     return fail(ErrorCode::network, "the connection to the daemon broke: {}", curl_easy_strerror(code));

@@ -21,6 +21,8 @@ class Client {
   [[nodiscard]] const std::filesystem::path& state_dir() const { return state_dir_; }
   [[nodiscard]] const std::string& tenant() const { return tenant_.name; }
   [[nodiscard]] bool finds_daemon() const;
+  // Gives a client whose every request ends in a `timeout` error after this long.
+  [[nodiscard]] Client with_time_limit(Duration limit) const;
 
   // With no daemon, what only reads the ledger is answered from the database. Anything else is a `network` error.
   [[nodiscard]] Result<json::Document> get(const std::string& path) const;
@@ -32,11 +34,13 @@ class Client {
                                              const EventHandler* on_event) const;
   [[nodiscard]] Result<std::string> transfer(const char* method, const std::string& path, const std::string* body,
                                              const EventHandler* on_event) const;
+  [[nodiscard]] Result<std::string> ping() const;
   Status confirm_tenant() const;
   [[nodiscard]] Result<json::Document> get_without_daemon(const std::string& path, const Error& absent) const;
 
   std::filesystem::path state_dir_;
   settings::Tenant tenant_;
+  Duration time_limit_{};  // Zero is no limit.
 };
 
 // For an id that a user typed, inside a path.

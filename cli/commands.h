@@ -23,7 +23,7 @@ Status run_serve(const settings::Settings& settings);
 Status run_stop(const Client& client);
 Status run_logs(const std::filesystem::path& state_dir, unsigned lines, bool follows);
 
-Status run_status(const Client& client, bool as_json);
+Status run_status(const settings::Settings& settings, const Client& client, bool as_json);
 Status run_sessions(const Client& client, unsigned limit, bool as_json);
 Status run_session(const Client& client, const std::string& id, bool as_json);
 // With no id, explains the latest miss.
@@ -39,7 +39,7 @@ Status run_import(const Client& client, const std::string& file, bool as_json);
 Status run_prune(const Client& client, const std::string& older_than, bool dry_run, bool as_json);
 // `folder` becomes a state folder with the same sessions, ledger and cached replies.
 Status run_backup(const std::filesystem::path& state_dir, const std::filesystem::path& folder);
-Status run_doctor(const Result<settings::Settings>& settings, bool as_json);
+Status run_doctor(const Result<settings::Settings>& settings, bool repairs, bool as_json);
 Status run_dashboard(const Client& client, bool print_only);
 
 struct ReportOptions {

@@ -10,8 +10,10 @@
 #include "cli/commands.h"
 #include "cli/figures.h"
 #include "cli/process.h"
+#include "cli/state_checks.h"
 #include "daemon/http/sockets.h"
 #include "daemon/llama/program.h"
+#include "daemon/settings/state_folder.h"
 #include "engine/api/load.h"
 
 namespace hearth::cli {
@@ -197,10 +199,40 @@ Finding check_agents() {
           found.empty() ? "none in PATH" : join(found, ", ") + "; start one with `hearth launch`"};
 }
 
-Findings examine(const settings::Settings& settings) {
+void repair(const std::filesystem::path& state_dir, Findings& findings) {
+  const Result<std::vector<std::string>> outcomes = repair_state(state_dir);
+  if (!outcomes.ok()) {
+    findings.push_back({"repair", Verdict::problem, outcomes.error().message});
+    return;
+  }
+  if (outcomes->empty()) {
+    findings.push_back({"repair", Verdict::ok, "no database is damaged, so nothing was changed"});
+  }
+  for (const std::string& outcome : *outcomes) {
+    findings.push_back({"repair", Verdict::warning, outcome});
+  }
+}
+
+// Returns whether they are sound.
+bool check_databases(const settings::Settings& settings, const Result<json::Document>& status, Findings& findings) {
+  const std::vector<std::string> faults = find_state_faults(settings, status);
+  for (const std::string& fault : faults) {
+    findings.push_back({"database", Verdict::problem, fault});
+  }
+  if (std::error_code ignored; faults.empty() && exists(daemon::database_path(settings.state_dir), ignored)) {
+    findings.push_back({"database", Verdict::ok, "every page can be read"});
+  }
+  return faults.empty();
+}
+
+Findings examine(const settings::Settings& settings, bool repairs) {
   const Client client(settings.state_dir, settings.tenants.front());
   Findings findings{check_settings(settings), check_state_folder(settings.state_dir)};
+  if (repairs) {
+    repair(settings.state_dir, findings);
+  }
   const Result<json::Document> status = client.get("/hearth/v1/status");
+  const bool is_sound = check_databases(settings, status, findings);
   if (status.ok() ? (*status)["upstreams"].size() == 0 : settings.models.front().upstreams.empty()) {
     findings.push_back(check_gpu(status, settings.local.device));
   }
@@ -217,18 +249,20 @@ Findings examine(const settings::Settings& settings) {
       findings.push_back({"port", Verdict::problem, port.error().message});
     }
   }
-  check_ledger(client, findings);
+  if (is_sound) {
+    check_ledger(client, findings);
+  }
   findings.push_back(check_agents());
   return findings;
 }
 
 }  // namespace
 
-Status run_doctor(const Result<settings::Settings>& settings, bool as_json) {
+Status run_doctor(const Result<settings::Settings>& settings, bool repairs, bool as_json) {
   constexpr std::array<std::pair<std::string_view, Style>, 3> looks{
       {{"ok", Style::good}, {"warning", Style::bold}, {"problem", Style::bad}}};
   const Findings findings =
-      settings.ok() ? examine(*settings) : Findings{{"settings", Verdict::problem, settings.error().message}};
+      settings.ok() ? examine(*settings, repairs) : Findings{{"settings", Verdict::problem, settings.error().message}};
   Table table({"", "", ""});
   json::Array list;
   for (const Finding& finding : findings) {

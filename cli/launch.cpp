@@ -159,7 +159,6 @@ Status run_launch(const Client& client, const LaunchOptions& options) {
                           .small_model = small ? name_to_ask_for(*small) : chosen.name,
                           .context_tokens = chosen.context_tokens,
                           .sees_images = chosen.sees_images,
-                          .keeps_login = !upstream.empty(),
                           .upstream = upstream,
                           .arguments = options.arguments,
                           .scratch = client.state_dir()};

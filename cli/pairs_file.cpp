@@ -43,7 +43,7 @@ Result<std::string> plain_text(std::string_view bytes) {
   HEARTH_ASSIGN(const std::string text, is_utf8 ? Result<std::string>(std::string(bytes))
                                                 : convert_to_utf8(bytes, is_wide ? "UTF-16" : "WINDOWS-1252"));
   std::string plain;
-  for (std::size_t at = text.starts_with("\xef\xbb\xbf") ? 3 : 0; at < text.size(); ++at) {
+  for (std::size_t at = text.size() - without_byte_order_mark(text).size(); at < text.size(); ++at) {
     if (text[at] != '\r' || text[at + 1] != '\n') {
       plain += text[at] == '\r' ? '\n' : text[at];
     }

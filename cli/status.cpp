@@ -4,6 +4,8 @@
 #include "cli/commands.h"
 #include "cli/figures.h"
 #include "cli/models.h"
+#include "cli/state_checks.h"
+#include "daemon/settings/state_folder.h"
 
 namespace hearth::cli {
 namespace {
@@ -107,6 +109,11 @@ void print_summary(const json::Field& status) {
     table.add({{"State", Style::dim},
                {first["error"].text(first["state"].text()), first["error"].present() ? Style::bad : Style::plain}});
   }
+  for (const char* name : {"fault", "response_cache_fault"}) {
+    if (const json::Field fault = status["state"][name]; fault.present()) {
+      table.add({{"Storage", Style::dim}, {fault.text(), Style::bad}});
+    }
+  }
   add_totals(status, table);
   add_idle_work(status["idle_work"], table);
   for (const auto& [cause, figures] : status["causes"].members()) {
@@ -133,8 +140,15 @@ void print_summary(const json::Field& status) {
 
 }  // namespace
 
-Status run_status(const Client& client, bool as_json) {
-  HEARTH_ASSIGN(const json::Document status, client.get("/hearth/v1/status"));
+Status run_status(const settings::Settings& settings, const Client& client, bool as_json) {
+  const Result<json::Document> answer = client.get("/hearth/v1/status");
+  if (!answer.ok()) {
+    // Trying the port could take it from a daemon that is starting, but such a one has begun its log.
+    std::error_code ignored;
+    const bool was_served = exists(daemon::log_path(settings.state_dir), ignored);
+    return was_served ? answer.error() : find_stranded_daemon(settings).value_or(answer.error());
+  }
+  const json::Document& status = *answer;
   if (as_json) {
     return print_json(status);
   }

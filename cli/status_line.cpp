@@ -3,11 +3,15 @@
 
 namespace hearth::cli {
 
-Status run_status_line(const Client& client) {
+Status run_status_line(const Client& patient_client) {
+  // A status bar or a prompt waits for this line.
+  const Client client = patient_client.with_time_limit(std::chrono::seconds(1));
   const Result<json::Document> status = client.get("/hearth/v1/status");
   if (!status.ok()) {
     // A status bar shows the line whatever the state, so this is no error.
-    fmt::print("hearth {}\n", status.error().code == ErrorCode::overloaded ? "starting" : "off");
+    const ErrorCode code = status.error().code;
+    const std::string_view otherwise = code == ErrorCode::timeout ? "not answering" : "off";
+    fmt::print("hearth {}\n", code == ErrorCode::overloaded ? "starting" : otherwise);
     return {};
   }
   if (const auto running = (*status)["running"].items(); !running.empty()) {

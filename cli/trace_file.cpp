@@ -9,6 +9,7 @@
 
 #include "base/files.h"
 #include "base/json/reader.h"
+#include "base/text.h"
 
 namespace hearth::cli {
 namespace {
@@ -22,7 +23,6 @@ constexpr std::int64_t most_tokens = std::int64_t{1} << 30U;
 // Leaves room for Unix times, and keeps microseconds within 64 bits.
 constexpr double latest_second = 1e12;
 constexpr std::string_view blanks = " \t\r";
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
 template <typename Value>
 using Choice = std::pair<std::string_view, Value>;
@@ -113,9 +113,7 @@ class LineReader {
   }
 
   Status end_line() {
-    if (line_.starts_with(byte_order_mark)) {
-      line_.erase(0, byte_order_mark.size());
-    }
+    line_.erase(0, line_.size() - without_byte_order_mark(line_).size());
     if (line_.find_first_not_of(blanks) != std::string::npos) {
       HEARTH_ASSIGN(const kvcache::TraceLine line, parse_line(line_));
       HEARTH_TRY(builder_.add(line));

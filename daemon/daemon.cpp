@@ -124,8 +124,8 @@ class Daemon {
       server_->stop();
       return;
     }
-    sessions_.emplace(pipeline, caches_.emplace(*models_, sources_->disk), [this](const std::string& session) {
-      return session::ResponseCache::erase_session(responses_.get(), responses_path(settings_.state_dir), session);
+    sessions_.emplace(pipeline, caches_.emplace(*models_, sources_->disk), [this](std::span<const std::string> ids) {
+      return session::ResponseCache::erase_sessions(responses_.get(), responses_path(settings_.state_dir), ids);
     });
     host_.emplace(api::Host{.clock = pipeline.clock,
                             .started_at = pipeline.started_at,
@@ -138,14 +138,13 @@ class Daemon {
                             .sessions = *sessions_,
                             .managed_turns = managed_turns_.emplace(pipeline, *sessions_),
                             .idle_worker = idle_worker_.emplace(pipeline, *models_),
+                            .janitor = janitor_.emplace(pipeline.history, *sessions_, settings_.keep_text),
+                            .state_health = state_health_.emplace(*store_, responses_ ? &responses_->store() : nullptr),
                             .models = *models_,
                             .caches = *caches_,
                             .refusals = router_.refusals(),
                             .front_stage = &stage_.emplace(pipeline, responses_.get(), settings_.response_cache.tag),
                             .url = local_url(settings_.listen, port_)});
-    if (settings_.keep_text > Duration::zero()) {
-      janitor_.emplace(*sessions_, settings_.keep_text);
-    }
     embeddings_.emplace(settings_.response_cache.embedding_model,
                         [this, hooks] { return load_embedder(settings_, hooks, EmbeddingUse::route); });
     router_.open(*host_, all_routes());
@@ -190,11 +189,13 @@ class Daemon {
   void stop() {
     const std::scoped_lock lock(mutex_);
     router_.close();
-    janitor_.reset();
     if (host_) {
       pipeline_->shut_down();
     }
     router_.wait_until_idle();
+    if (janitor_) {
+      janitor_->stop();
+    }
     idle_worker_.reset();
     if (host_) {
       std::ranges::for_each(sources_->relays, [](const auto& named) { named.second->stop(); });
@@ -215,6 +216,7 @@ class Daemon {
   std::optional<session::ManagedTurns> managed_turns_;
   std::optional<api::response_cache::Stage> stage_;
   std::optional<session::Janitor> janitor_;
+  std::optional<session::StateHealth> state_health_;
   std::optional<session::IdleWorker> idle_worker_;
   std::optional<api::Host> host_;
   Router router_;

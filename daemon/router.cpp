@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "daemon/api/errors.h"
 #include "daemon/api/host.h"
+#include "daemon/api/oversized.h"
 #include "daemon/cors.h"
 #include "daemon/dashboard/dashboard.h"
 #include "daemon/http/compression.h"
@@ -16,6 +17,7 @@ namespace {
 
 constexpr std::string_view health_path = "/health";
 constexpr std::string_view stop_path = "/hearth/v1/stop";
+constexpr std::size_t large_body_bytes = std::size_t{1} << 20U;
 
 bool is_read(const http::Request& request) {
   return request.method == "GET" || request.method == "HEAD";
@@ -62,26 +64,30 @@ http::Response refuse_websocket(const http::Request& head) {
   return response;
 }
 
-http::Response health(const http::Request& request, const api::Host& host) {
+http::Response health(const http::Request& request, const api::Host& host, const session::StateFaults& faults) {
   const auto has_lost_device = [](const session::ModelRef& model) { return model->stats().device_is_lost; };
-  return std::ranges::any_of(host.models.peek_all(), has_lost_device)
-             ? error_for(request, fail(ErrorCode::overloaded, "the GPU has failed; restart hearth to go on"))
-             : ok_response("ok");
+  if (std::ranges::any_of(host.models.peek_all(), has_lost_device)) {
+    return error_for(request, fail(ErrorCode::overloaded, "the GPU has failed; restart hearth to go on"));
+  }
+  if (faults.database) {
+    return error_for(request, {ErrorCode::overloaded, faults.database->message});
+  }
+  http::Response response = ok_response("ok");
+  // Turns are served without the response cache, so the daemon is still fit for requests.
+  if (faults.response_cache) {
+    response.body = json::Object().set("status", "ok").set("warning", faults.response_cache->message).str();
+  }
+  return response;
 }
 
-void answer(const std::vector<const api::Route*>& fitting, api::Call& call) {
-  const Status status = api::run_guarded([&]() -> Status {
-    HEARTH_TRY(http::expand_body(call.request, http::Limits().body_bytes));
-    for (const api::Route* route : fitting) {
-      if (!route->applies || route->applies(call)) {
-        return route->handler(call);
-      }
+Status run_route(const std::vector<const api::Route*>& fitting, const api::Call& call) {
+  HEARTH_TRY(api::refuse_if_oversized(call));
+  for (const api::Route* route : fitting) {
+    if (!route->applies || route->applies(call)) {
+      return route->handler(call);
     }
-    return no_route(call.request);
-  });
-  if (!status.ok()) {
-    call.refuse(status.error());
   }
+  return no_route(call.request);
 }
 
 }  // namespace
@@ -94,6 +100,27 @@ void Router::open(const api::Host& host, api::Routes routes) {
 void Router::wait_until_idle() {
   workers_.wait_until_idle();
   quick_worker_.wait_until_idle();
+  large_worker_.wait_until_idle();
+}
+
+void Router::post(const std::vector<const api::Route*>& fitting, const std::shared_ptr<api::Call>& call) {
+  call->worker = call->request.body.size() > large_body_bytes ? &large_worker_ : call->worker;
+  call->worker->post([this, fitting, call] {
+    const Status status = api::run_guarded([&]() -> Status {
+      const bool is_large = call->worker == &large_worker_;
+      const Status expanded = http::expand_body(call->request, is_large ? http::Limits().body_bytes : large_body_bytes);
+      // A compressed body shows its size only now.
+      if (!is_large && !expanded && expanded.error().code == ErrorCode::too_large) {
+        call->worker = &large_worker_;
+        post(fitting, call);
+        return {};
+      }
+      return expanded ? run_route(fitting, *call) : expanded;
+    });
+    if (!status.ok()) {
+      call->refuse(status.error());
+    }
+  });
 }
 
 std::optional<http::Response> Router::admit(const http::Request& head) {
@@ -150,7 +177,13 @@ void Router::handle(http::Request request, std::shared_ptr<http::Responder> resp
     return;
   }
   if (request.path == health_path) {
-    responder->send(health(request, *host));
+    // Checking a database may take seconds, which the loop cannot spare.
+    if (host->state_health.needs_check()) {
+      quick_worker_.post(
+          [host, request, responder] { responder->send(health(request, *host, host->state_health.faults())); });
+    } else {
+      responder->send(health(request, *host, host->state_health.known_faults()));
+    }
     return;
   }
   if (is_read(request) && to_lower_ascii(request.header("upgrade")) == "websocket") {
@@ -188,7 +221,7 @@ void Router::dispatch(const api::Host& host, http::Request request, std::shared_
                                               .key = access_.key_of(tenant),
                                               .route = first.path});
     call->request = std::move(request);
-    call->worker->post([fitting = std::move(fitting), call] { answer(fitting, *call); });
+    post(fitting, call);
     return;
   }
   Error error = no_route(request);

@@ -30,6 +30,7 @@ class Router final : public http::Handler {
  private:
   [[nodiscard]] http::Response count_refusal(const http::Request& head, const Error& error);
   void dispatch(const api::Host& host, http::Request request, std::shared_ptr<http::Responder> responder);
+  void post(const std::vector<const api::Route*>& fitting, const std::shared_ptr<api::Call>& call);
 
   Access access_;
   Duration keep_alive_;
@@ -37,6 +38,9 @@ class Router final : public http::Handler {
   api::Refusals refusals_;
   api::Routes routes_;
   std::atomic<const api::Host*> host_ = nullptr;
+  // Large bodies are read one at a time, so that they neither hold up small ones nor multiply in memory. The other
+  // workers may hand a call on to this one, which must therefore outlive them.
+  TaskQueue large_worker_{1};
   TaskQueue workers_{2};
   TaskQueue quick_worker_{1};
 };

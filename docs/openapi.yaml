@@ -451,6 +451,10 @@ paths:
                   recent: {$ref: "#/components/schemas/Rows"}
                   models: {type: array, items: {$ref: "#/components/schemas/Model"}}
                   refused: {type: object, required: [total, by_reason, latest], description: Since the daemon started}
+                  state:
+                    type: object
+                    description: What is wrong with the state folder's databases, each with its remedy, or null
+                    required: [fault, response_cache_fault]
         default: *error
 
   /models:
@@ -559,7 +563,36 @@ components:
       required: [requests, prompt_tokens, cached_tokens, new_tokens, recomputed_tokens, output_tokens, saved_tokens,
                  misses, cost, lost_cost, lost_seconds, hit_rate]
     Row:
-      description: ledger.md describes every member
+      description: |
+        One request in the ledger. Costs are in dollars.
+
+        - `id`, `session`, `tenant`, `api`, `model` and `started_at` say whose it is. `outcome` is end_turn, tool_calls,
+          stop_string, length, cancelled or failed.
+        - `prompt_tokens` is the sum of `cached_tokens`, `new_tokens` and `recomputed_tokens`. Recomputed are whole
+          messages that the session had read, and runs of 40 bytes or more in messages that changed. The last token of a
+          prompt and of a reply are always computed, and count as new. If an upstream did not say what it had cached,
+          the three are null and `unreported_tokens` is the whole prompt.
+        - `cached_device_tokens`, `cached_host_tokens` and `cached_disk_tokens` split the cached tokens by tier.
+        - `computed_tokens` are the new and recomputed ones, less those that a cancelled request never reached.
+          `preempted_tokens` were computed twice because a full cache made the request step aside.
+        - `written_tokens` are the computed tokens that a promise covers, and `long_written_tokens` are those under a
+          promise of over 30 minutes. `promised_tokens` says how far the breakpoints were promised, and `lease_refusal`
+          why one was not.
+        - `output_tokens` includes `reasoning_tokens`.
+        - `cause` is one of those in ledger.md, `reason` is a sentence, and `missed_at` is the token at which the miss
+          began. A request that branched without paying twice, such as a rewind, has a reason but no cause.
+        - `repairs` names what was repaired, and `update_tokens` counts what was appended for it. `saved_tokens`,
+          `saved_seconds` and `saved_cost` are what that avoided, and never more than a fresh render would have computed.
+        - `lost_seconds` and `lost_cost` are what the recomputed tokens cost beyond a hit. Lost and saved seconds are
+          tokens times this request's own prefill time for a token.
+        - `first_token_seconds` and `total_seconds` are waits. `prefill_seconds` and `decode_seconds` are the request's
+          share of the model's time.
+        - `cost` follows from `price_input`, `price_cache_read`, `price_cache_write`, `price_long_cache_write`,
+          `price_output` and `price_per_hour`, which are the prices at that time.
+        - `notes` names content that was replaced, tools that were left out, and a compaction that came first.
+        - `upstream` is the server that answered, and `upstream_id` a provider's id for its reply.
+        - `response_cache` says what that cache did. For a hit, `avoided_tokens`, `avoided_seconds` and `avoided_cost`
+          are what the first reply took. `embedding_seconds` and `embedding_cost` are no part of `cost`.
       type: object
       required: [id, session, prompt_tokens, cached_tokens, new_tokens, recomputed_tokens, cause, hit_rate]
       properties: {cause: {type: [string, "null"]}}

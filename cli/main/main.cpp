@@ -277,10 +277,13 @@ class CommandLine {
   }
 
   void add_ledger_commands() {
-    add_query(
-        "status", "Show the model, the cache and the latest requests",
-        [this](const Client& client) { return one_line_ ? run_status_line(client) : run_status(client, as_json_); })
-        .footer(examples("tmux set status-right '#(hearth status --line)'"))
+    CLI::App& status =
+        add_client_command("status", "Show the model, the cache and the latest requests",
+                           [this](const settings::Settings& settings, const Client& client) {
+                             return one_line_ ? run_status_line(client) : run_status(settings, client, as_json_);
+                           });
+    status.add_flag("--json", as_json_, "Print JSON");
+    status.footer(examples("tmux set status-right '#(hearth status --line)'"))
         ->add_flag("--line", one_line_, "Print one line, for a status bar");
     add_query("top", "Watch sessions, prefill and the cache live",
               [this](const Client& client) { return run_top(client, as_json_); });
@@ -395,7 +398,8 @@ class CommandLine {
     // These three work even when the settings are wrong.
     CLI::App& doctor = add_command("doctor", "Check the set-up, and say what to mend", nullptr);
     doctor.add_flag("--json", as_json_, "Print JSON");
-    plain_actions_[&doctor] = [this] { return run_doctor(settings::resolve(flags_), as_json_); };
+    doctor.add_flag("--repair", repairs_, "Save what can be read of a damaged database, and keep the damaged file");
+    plain_actions_[&doctor] = [this] { return run_doctor(settings::resolve(flags_), repairs_, as_json_); };
     CLI::App* completions = app_.add_subcommand("completions", "Print a shell's completions");
     completions->footer(examples("source <(hearth completions bash)"));
     completions->add_option("shell", subject_, "The shell")->type_name("bash|zsh|fish")->required();
@@ -450,6 +454,7 @@ class CommandLine {
   bool one_line_ = false;
   bool print_only_ = false;
   bool dry_run_ = false;
+  bool repairs_ = false;
   bool follows_ = false;
   ReportOptions report_;
   AuditOptions audit_;

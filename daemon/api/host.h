@@ -3,6 +3,8 @@
 #include "daemon/api/call.h"
 #include "daemon/api/refusals.h"
 #include "session/managed/idle_worker.h"
+#include "session/managed/janitor.h"
+#include "session/managed/state_health.h"
 #include "session/managed/turns.h"
 #include "session/turn/recent_prompts.h"
 
@@ -23,6 +25,8 @@ struct Host {
   session::ManagedSessions& sessions;
   session::ManagedTurns& managed_turns;
   session::IdleWorker& idle_worker;
+  session::Janitor& janitor;
+  const session::StateHealth& state_health;
   session::ModelPool& models;
   const session::SessionCaches& caches;
   Refusals& refusals;

@@ -44,8 +44,10 @@ Reason reason_for(ErrorCode code) {
 
 void Refusals::note(const std::string& tenant, const http::Request& request, std::string_view route,
                     const Error& error) {
-  // Asking whether something exists is no mistake, and a client that has left was not refused.
-  if ((error.code == ErrorCode::not_found && request.method != "POST") || error.code == ErrorCode::cancelled) {
+  // Asking whether something exists is no mistake, and a client that has left was not refused. Claude Code opens its
+  // connection with a HEAD request that has no key, which must not look as if its key were wrong.
+  const bool is_probe = request.method == "HEAD" || (error.code == ErrorCode::not_found && request.method != "POST");
+  if (is_probe || error.code == ErrorCode::cancelled) {
     return;
   }
   const Reason reason = reason_for(error.code);

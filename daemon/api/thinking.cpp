@@ -18,12 +18,13 @@ constexpr auto effort_names = std::to_array<std::pair<std::string_view, Effort>>
                                                                                   {"xhigh", Effort::xhigh},
                                                                                   {"max", Effort::max}});
 
-// hearth itself gives a template these.
+// hearth sets these variables of a template itself, so a client may not.
 constexpr auto reserved_variables =
     std::to_array<std::string_view>({"messages", "tools", "add_generation_prompt", "continue_final_message"});
 
-json::Field inside(const json::Field& holder, std::string_view key, const json::Field& absent) {
-  return holder.is_object() ? holder[key] : absent;
+// Gives the member, or an absent field if the holder is no object. An item past the end is always absent.
+json::Field inside(const json::Field& holder, std::string_view key) {
+  return holder.is_object() ? holder[key] : holder.item(holder.size());
 }
 
 bool means_off(std::string_view effort) {
@@ -35,7 +36,8 @@ Effort effort_named(std::string_view name) {
   return found == effort_names.end() ? Effort::usual : found->second;
 }
 
-// What hearth has understood is left out, since it gives each template those in the template's own words.
+// Gives the client's `chat_template_kwargs` as JSON. The thinking switch and a known effort are left out, because
+// hearth passes those to each template under the names that the template reads.
 std::string other_variables(const json::Field& given, session::Conversation& conversation) {
   json::Object others;
   bool has_any = false;
@@ -57,7 +59,6 @@ std::string other_variables(const json::Field& given, session::Conversation& con
 
 void read_thinking(const json::Field& body, session::TurnRequest& request) {
   session::ReplySettings& reply = request.reply;
-  const json::Field absent = body[""];
   const json::Field variables = body["chat_template_kwargs"];
   const json::Field reasoning = body["reasoning"];
   const json::Field thinking = body["thinking"];
@@ -67,24 +68,22 @@ void read_thinking(const json::Field& body, session::TurnRequest& request) {
       reply.prompt.thinking = field.flag();
     }
   }
-  for (const json::Field& field :
-       {variables["thinking"], thinking, body["think"], inside(reasoning, "enabled", absent)}) {
+  for (const json::Field& field : {variables["thinking"], thinking, body["think"], inside(reasoning, "enabled")}) {
     if (field.is_boolean() && !reply.prompt.thinking) {
       reply.prompt.thinking = field.flag();
     }
   }
-  if (const json::Field type = inside(thinking, "type", absent); type.present() && !reply.prompt.thinking) {
+  if (const json::Field type = inside(thinking, "type"); type.present() && !reply.prompt.thinking) {
     reply.prompt.thinking = type.text() != "disabled";
   }
-  for (const json::Field& field :
-       {variables["reasoning_effort"], body["reasoning_effort"], inside(reasoning, "effort", absent),
-        inside(body["output_config"], "effort", absent), body["think"]}) {
+  for (const json::Field& field : {variables["reasoning_effort"], body["reasoning_effort"], inside(reasoning, "effort"),
+                                   inside(body["output_config"], "effort"), body["think"]}) {
     if (field.is_string() && reply.prompt.effort == Effort::usual) {
       reply.prompt.effort = effort_named(field.text());
       reply.prompt.thinking = !reply.prompt.thinking && means_off(field.text()) ? false : reply.prompt.thinking;
     }
   }
-  for (const json::Field& field : {inside(thinking, "budget_tokens", absent), inside(reasoning, "max_tokens", absent),
+  for (const json::Field& field : {inside(thinking, "budget_tokens"), inside(reasoning, "max_tokens"),
                                    body["thinking_token_budget"], body["thinking_budget"]}) {
     // Some servers take -1 for no limit.
     if (field.is_number() && field.number().value_or(-1) >= 0 && !reply.thinking_budget) {

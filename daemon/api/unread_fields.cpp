@@ -130,7 +130,7 @@ Status check_vendor_tools(const json::Field& body, const session::TurnRequest& r
 }
 
 Error explain_overflow(Error error, const json::Field& body) {
-  for (const std::string_view name : {"context_management", "compaction", "truncation", "truncate_prompt_tokens"}) {
+  for (const std::string_view name : shortening_fields) {
     if (error.code == ErrorCode::context_overflow && !asks_for_what_hearth_does(name, body[name])) {
       error.message += fmt::format(" ({} is not supported, so nothing was taken out)", name);
     }

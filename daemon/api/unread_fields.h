@@ -1,11 +1,17 @@
 #pragma once
 
+#include <array>
+
 #include "base/json/reader.h"
 #include "session/turn/request.h"
 
 // No field that may change what the model reads or does is dropped in silence. It works, or is refused by name, or is
 // named in `hearth-notes`.
 namespace hearth::api {
+
+// With these fields a client asks the server to shorten a prompt that does not fit.
+constexpr std::array<std::string_view, 4> shortening_fields{"context_management", "compaction", "truncation",
+                                                            "truncate_prompt_tokens"};
 
 // Notes each of the body's fields that the API neither follows nor knows to be harmless. `api` is the ledger's name.
 void note_unread_fields(const json::Field& body, std::string_view api, session::Conversation& conversation);

@@ -40,6 +40,9 @@ struct Embeddings::Job {
   std::optional<std::int64_t> dimensions;
   bool names_another_model = false;
   std::shared_ptr<std::atomic<bool>> has_left = std::make_shared<std::atomic<bool>>(false);
+  std::size_t done = 0;  // So many texts have their vectors in `data`.
+  json::Array data;
+  std::uint64_t tokens = 0;
 };
 
 bool Embeddings::is_named(std::string_view name) const {
@@ -60,28 +63,43 @@ Status Embeddings::accept(const Call& call) {
   if (format != "float" && format != "base64") {
     body["encoding_format"].reject("expected float or base64");
   }
-  const auto job = std::make_shared<const Job>(
-      Job{.call = call,
-          .texts = read_texts(body["input"]),
-          .wants_base64 = format == "base64",
-          .dimensions = body["dimensions"].integer(1),
-          .names_another_model = body["model"].present() && !is_named(body["model"].text())});
+  const auto job =
+      std::make_shared<Job>(Job{.call = call,
+                                .texts = read_texts(body["input"]),
+                                .wants_base64 = format == "base64",
+                                .dimensions = body["dimensions"].integer(1),
+                                .names_another_model = body["model"].present() && !is_named(body["model"].text())});
   HEARTH_TRY(body.status());
+  // A job that waits needs only its texts.
+  job->call.request.body = std::string();
+  job->call.request.body.shrink_to_fit();
+  job->call.parsed_body.reset();
   if (waiting_ >= most_waiting) {
     return fail(ErrorCode::rate_limited, "{} requests for embeddings are waiting already", most_waiting);
   }
   ++waiting_;
   call.responder->on_disconnect([has_left = job->has_left] { *has_left = true; });
-  worker_.post([this, job] {
-    if (const Status answered = run_guarded([&] { return answer(*job); }); !answered) {
-      job->call.refuse(answered.error());
-    }
-    --waiting_;
-  });
+  go_on(job);
   return {};
 }
 
-Status Embeddings::answer(const Job& job) {
+void Embeddings::go_on(const std::shared_ptr<Job>& job) {
+  worker_.post([this, job] {
+    bool has_more = false;
+    const Status status = run_guarded([&]() -> Status {
+      HEARTH_TRY(embed_next(*job));
+      has_more = job->done < job->texts.size();
+      has_more ? go_on(job) : answer(*job);
+      return {};
+    });
+    if (!status) {
+      job->call.refuse(status.error());
+    }
+    waiting_ -= status && has_more ? 0 : 1;
+  });
+}
+
+Status Embeddings::embed_next(Job& job) {
   if (!embedder_) {
     // `shut_down` sets its flag and then reads this one, so one of the two sees the other.
     is_loading_ = true;
@@ -92,38 +110,38 @@ Status Embeddings::answer(const Job& job) {
     }
     embedder_ = *std::move(loaded);
   }
-  json::Array data;
-  std::uint64_t tokens = 0;
-  for (std::size_t index = 0; index < job.texts.size(); ++index) {
-    if (is_stopping_ || *job.has_left) {
-      return is_stopping_ ? fail(ErrorCode::overloaded, "hearth is stopping")
-                          : fail(ErrorCode::cancelled, "the client has left");
-    }
-    const Result<engine::Embedding> embedding = embedder_->embed(job.texts[index]);
-    if (!embedding) {
-      const bool is_too_long = embedding.error().code == ErrorCode::too_large;
-      return is_too_long ? fail(ErrorCode::invalid, "input[{}]: {}", index, embedding.error().message)
-                         : embedding.error();
-    }
-    if (job.dimensions && std::cmp_not_equal(*job.dimensions, embedding->vector.size())) {
-      return fail(ErrorCode::unsupported, "dimensions: {} has {}", model_, embedding->vector.size());
-    }
-    tokens += embedding->tokens;
-    data.add(json::Object()
-                 .set("object", "embedding")
-                 .set("index", index)
-                 .set("embedding", write_vector(embedding->vector, job.wants_base64)));
+  if (is_stopping_ || *job.has_left) {
+    return is_stopping_ ? fail(ErrorCode::overloaded, "hearth is stopping")
+                        : fail(ErrorCode::cancelled, "the client has left");
   }
-  const json::Object usage = json::Object().set("prompt_tokens", tokens).set("total_tokens", tokens);
+  const Result<engine::Embedding> embedding = embedder_->embed(job.texts.at(job.done));
+  if (!embedding) {
+    const bool is_too_long = embedding.error().code == ErrorCode::too_large;
+    return is_too_long ? fail(ErrorCode::invalid, "input[{}]: {}", job.done, embedding.error().message)
+                       : embedding.error();
+  }
+  if (job.dimensions && std::cmp_not_equal(*job.dimensions, embedding->vector.size())) {
+    return fail(ErrorCode::unsupported, "dimensions: {} has {}", model_, embedding->vector.size());
+  }
+  job.tokens += embedding->tokens;
+  job.data.add(json::Object()
+                   .set("object", "embedding")
+                   .set("index", job.done++)
+                   .set("embedding", write_vector(embedding->vector, job.wants_base64)));
+  return {};
+}
+
+void Embeddings::answer(const Job& job) const {
+  const json::Object usage = json::Object().set("prompt_tokens", job.tokens).set("total_tokens", job.tokens);
   http::Response response{
       .headers = reply_headers(job.call.id, "application/json"),
-      .body = json::Object().set("object", "list").set("data", data).set("model", model_).set("usage", usage).str()};
+      .body =
+          json::Object().set("object", "list").set("data", job.data).set("model", model_).set("usage", usage).str()};
   if (job.names_another_model) {
     response.headers.emplace_back("hearth-notes",
                                   fmt::format("the model is {}, and not the one that was named", model_));
   }
   job.call.responder->send(std::move(response));
-  return {};
 }
 
 bool Embeddings::shut_down() {

@@ -26,7 +26,10 @@ class Embeddings {
 
   [[nodiscard]] bool is_named(std::string_view name) const;
   Status accept(const Call& call);
-  Status answer(const Job& job);
+  // Embeds one text, and then queues the job again, so that a long list holds up no other request.
+  void go_on(const std::shared_ptr<Job>& job);
+  Status embed_next(Job& job);
+  void answer(const Job& job) const;
 
   std::string model_;
   Load load_;

@@ -59,6 +59,10 @@ int RequestParser::on_body(std::string_view piece) {
     refusal_ = body_too_large();
     return HPE_USER;
   }
+  // The parser has taken this piece off the declared length. Growing by steps would copy a large body several times.
+  if (request_.body.empty() && (parser_.flags & F_CONTENT_LENGTH) != 0) {
+    request_.body.reserve(piece.size() + parser_.content_length);
+  }
   request_.body += piece;
   return 0;
 }

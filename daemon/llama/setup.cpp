@@ -64,8 +64,12 @@ bool has_flag(const Arguments& arguments, std::string_view names) {
 // Takes a flag out of the arguments, and gives its last value.
 std::optional<std::string> take_value(Arguments& arguments, std::string_view names) {
   std::optional<std::string> value;
-  for (auto flag = arguments.begin(); flag != arguments.end() && flag + 1 != arguments.end();) {
-    if (is_one_of(*flag, names)) {
+  for (auto flag = arguments.begin(); flag != arguments.end();) {
+    const bool is_wanted = is_one_of(*flag, names);
+    if (const std::size_t equals = flag->find('='); is_wanted && equals != std::string::npos) {
+      value = flag->substr(equals + 1);
+      flag = arguments.erase(flag);
+    } else if (is_wanted && flag + 1 != arguments.end()) {
       value = flag[1];
       flag = arguments.erase(flag, flag + 2);
     } else {
@@ -179,8 +183,7 @@ Result<Setup> plan_setup(const SetupRequest& request) {
   // Each slot can use the whole pool. The server's own cache in memory would move KV between slots, and so between
   // tenants. It never renders a prompt, so it must not fail on a template that it cannot parse.
   all.insert(all.end(), {"--kv-unified", "--cache-ram", "0", "--no-webui", "--no-jinja", "--chat-template", "chatml"});
-  // Checkpoints take host memory, and go into slot files. Each request makes two.
-  all.insert(all.end(), {"--ctx-checkpoints", "8"});
+  all.insert(all.end(), {"--ctx-checkpoints", std::to_string(kept_checkpoints)});
   if (options.threads != 0) {
     all.insert(all.end(), {"--threads", std::to_string(options.threads)});
   }

@@ -6,6 +6,10 @@
 
 namespace hearth::llama {
 
+// llama-server is told to keep this many checkpoints in each slot. They take host memory and go into slot files, and
+// each request makes two.
+constexpr std::size_t kept_checkpoints = 8;
+
 // How llama-server is to run one model.
 struct Setup {
   Program program;

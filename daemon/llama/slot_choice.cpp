@@ -14,7 +14,7 @@ constexpr std::uint32_t restores_in_a_computation = 16;
 // A prompt may cut so much off a slot without leaving a branch that is worth keeping.
 constexpr std::uint32_t short_tail = 128;
 
-// The first goes first when a slot or its room is needed.
+// When a slot or its room is needed, the slot with the lowest standing is given up first.
 enum class Standing : std::uint8_t { empty, unleased, side, session, main_session };
 
 std::int64_t worth_of_restoring(std::uint32_t resumable, const SlotContents& contents) {

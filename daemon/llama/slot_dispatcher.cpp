@@ -5,7 +5,7 @@
 namespace hearth::llama {
 namespace {
 
-// Starting again is worth it only for this much more.
+// A request is sent again only if another slot or file holds over this many tokens more than the server found.
 constexpr std::uint32_t worth_starting_again = 128;
 constexpr int most_false_starts = 3;
 // The server names no token until its character is whole, so a shorter step might end with nothing.

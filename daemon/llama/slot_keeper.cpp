@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "daemon/llama/save_timing.h"
 #include "daemon/upstream/tokens/generation.h"
 
 namespace hearth::llama {
@@ -19,14 +20,6 @@ constexpr std::uint32_t cells_for_a_new_image = 2048;
 constexpr std::uint32_t cells_after_a_drop = 64;
 // llama-server checkpoints a hybrid model this far before the end of a prompt, given its usual batch size.
 constexpr std::array<std::uint32_t, 2> checkpoint_offsets{516, 4};
-constexpr std::size_t kept_checkpoints = 8;
-
-// A save writes the whole slot, and holds the server up meanwhile. So a session at work is saved only when the
-// computation that a crash would cost is a hundred times the save, and an eighth of the slot is new. An idle one is
-// saved after a pause of twenty times the save, so that its next turn seldom meets one.
-constexpr int work_for_a_save = 100;
-constexpr std::uint32_t unsaved_share_divisor = 8;
-constexpr int pause_for_a_save = 20;
 
 bool is_side(const GenerationRequest& request) {
   return request.hints.use.subagent || request.hints.use.kind == SessionKind::one_off;
@@ -48,7 +41,8 @@ void SlotKeeper::mark_unsaved_slots(bool is_stopping) {
   for (std::size_t index = 0; index < slots_.size(); ++index) {
     Slot& slot = slots_[index];
     const Upkeep& upkeep = upkeep_[index];
-    // Questions about one long document would otherwise each write the document again.
+    // A one-off prompt is saved only if that is quick, or much quicker than computing it was. Otherwise each question
+    // about one long document would write the whole document again.
     const Duration cost = store_.time_to_save(slot.held.cells);
     const bool pays = is_stopping || !upkeep.is_one_off || cost < std::max<Duration>(50ms, upkeep.unsaved_work / 4);
     slot.must_be_saved = !slot.is_busy && upkeep.is_kept && pays && store_.takes_files() && !slot.held.tokens.empty() &&
@@ -56,15 +50,20 @@ void SlotKeeper::mark_unsaved_slots(bool is_stopping) {
   }
 }
 
-std::uint32_t SlotKeeper::longest_match(const Hash& cache_namespace, TokenSpan tokens) const {
-  std::uint32_t longest = 0;
+engine::TierTokens SlotKeeper::held_in_tiers(const Hash& cache_namespace, TokenSpan tokens) const {
+  engine::TierTokens held;
   for (const Slot& slot : slots_) {
-    longest = std::max(longest, slot.held.shared_with(cache_namespace, tokens));
+    held.device = std::max(held.device, slot.held.shared_with(cache_namespace, tokens));
   }
   for (const SlotFile& file : store_.folder().files()) {
-    longest = std::max(longest, file.contents.shared_with(cache_namespace, tokens));
+    held.disk = std::max(held.disk, file.contents.shared_with(cache_namespace, tokens));
   }
-  return longest;
+  return held;
+}
+
+std::uint32_t SlotKeeper::longest_match(const Hash& cache_namespace, TokenSpan tokens) const {
+  const engine::TierTokens held = held_in_tiers(cache_namespace, tokens);
+  return std::max(held.device, held.disk);
 }
 
 std::uint32_t SlotKeeper::cells_for(const GenerationRequest& request, TokenSpan tokens) const {
@@ -90,11 +89,13 @@ std::vector<std::uint32_t> SlotKeeper::cuts_for(const GenerationRequest& request
   std::set<std::uint32_t> wanted;
   if (hints.retention > Duration::zero() && hints.use.kind != SessionKind::one_off) {
     wanted.insert(upstream::shared_head_end(request));
-    // Where two heads have parted, a third is likely to.
+    // If this prompt forks from a cached one within its instructions and tools, later prompts often fork at the same
+    // place. A model that needs checkpoints can resume there only if that prefix is saved.
     const std::uint32_t fork = longest_match(request.cache_namespace, request.prompt);
     wanted.insert(needs_checkpoints_ && fork <= hints.use.head_tokens ? fork : 0);
   }
-  // A longer file keeps a promise too, unless the model cannot go back in it, or there is no room for it.
+  // A promised prefix is usually kept by the file of the whole slot. It needs a file of its own if the model can resume
+  // only at checkpoints, or if the whole slot does not fit on the disk.
   const auto size = static_cast<std::uint32_t>(request.prompt.size());
   if (needs_checkpoints_ || !store_.has_room_for(size, hints.owner)) {
     const kvcache::KeyPath path = kvcache::slot_path(request.cache_namespace, request.prompt);
@@ -169,7 +170,8 @@ Result<SlotKeeper::Loan> SlotKeeper::borrow(const GenerationRequest& request, To
     if (!is_server_occupied_ && std::all_of(waiters_.begin(), own, std::mem_fn(&Waiter::stands_back))) {
       mark_unsaved_slots(false);
       move = next_move(state(), wanted);
-      if (std::exchange(own->stands_back, move.kind == Move::Kind::stand_back) != own->stands_back) {
+      const bool stands_back = move.kind == Move::Kind::stand_back;
+      if (std::exchange(own->stands_back, stands_back) != stands_back) {
         changed_.notify_all();
       }
     }
@@ -312,10 +314,11 @@ void SlotKeeper::schedule_save(std::size_t index) {
   store_.folder().leases().for_each(
       slot.owner, [&](const kvcache::Lease& lease) { slot.leased_until = std::max(slot.leased_until, lease.until); });
   upkeep.is_kept = upkeep.holds_only_own && slot.leased_until > clock_.now();
-  const Duration cost = store_.time_to_save(slot.held.cells);
-  const bool risks_much = upkeep.unsaved_work >= cost * work_for_a_save &&
-                          upkeep.unsaved_tokens * unsaved_share_divisor >= slot.held.size();
-  upkeep.save_at = slot.used_at + (risks_much ? 0s : std::clamp<Duration>(cost * pause_for_a_save, 1s, 2min));
+  upkeep.save_at = slot.used_at + pause_before_saving({.tokens = slot.held.size(),
+                                                       .unsaved_tokens = upkeep.unsaved_tokens,
+                                                       .unsaved_work = upkeep.unsaved_work,
+                                                       .file_bytes = store_.bytes_for(slot.held.cells),
+                                                       .time_to_save = store_.time_to_save(slot.held.cells)});
 }
 
 void SlotKeeper::give_back(const Loan& loan, const GenerationRequest& request) {
@@ -349,14 +352,7 @@ std::uint32_t SlotKeeper::cached_prefix(const Hash& cache_namespace, TokenSpan t
 
 engine::TierTokens SlotKeeper::resident(const Hash& cache_namespace, TokenSpan tokens) const {
   const std::scoped_lock lock(mutex_);
-  engine::TierTokens held;
-  for (const Slot& slot : slots_) {
-    held.device = std::max(held.device, slot.held.shared_with(cache_namespace, tokens));
-  }
-  for (const SlotFile& file : store_.folder().files()) {
-    held.disk = std::max(held.disk, file.contents.shared_with(cache_namespace, tokens));
-  }
-  return held;
+  return held_in_tiers(cache_namespace, tokens);
 }
 
 Result<engine::LeaseInfo> SlotKeeper::lease(const engine::LeaseRequest& request) {

@@ -95,6 +95,7 @@ class SlotKeeper {
   [[nodiscard]] std::uint32_t cells_for(const engine::GenerationRequest& request, TokenSpan tokens) const;
   [[nodiscard]] std::vector<std::uint32_t> cuts_for(const engine::GenerationRequest& request,
                                                     std::uint32_t resumes_at) const;
+  [[nodiscard]] engine::TierTokens held_in_tiers(const Hash& cache_namespace, TokenSpan tokens) const;
   [[nodiscard]] std::uint32_t longest_match(const Hash& cache_namespace, TokenSpan tokens) const;
   [[nodiscard]] Result<std::optional<Loan>> make_move(const Move& move, Lock& lock);
   void lend(Loan& loan, const engine::GenerationRequest& request, const SlotRequest& wanted);

@@ -16,6 +16,12 @@ using kvcache::Lease;
 constexpr std::uint64_t overhead_per_file = 32U << 10U;
 constexpr std::uint64_t overhead_per_token = 32;
 
+// A prefix is saved for other prompts to fork from, so it takes the place of none of its session's files.
+std::vector<std::string> files_replaced_by(const kvcache::SlotFile& file, const std::string& owner,
+                                           const kvcache::SlotFolder& folder) {
+  return file.is_prefix ? std::vector<std::string>() : folder.outgrown_by(file.contents, owner);
+}
+
 }  // namespace
 
 SlotStore::SlotStore(std::unique_ptr<kvcache::SlotRoom> room, std::string fault, std::uint64_t kv_bytes_per_token)
@@ -80,9 +86,7 @@ bool SlotStore::has_room_for(std::uint32_t cells, const std::string& owner) cons
 }
 
 Result<kvcache::LeaseInfo> SlotStore::promise(const kvcache::LeaseRequest& request, Time now) {
-  if (request.tokens.empty() || request.ttl <= Duration::zero()) {
-    return fail(ErrorCode::invalid, "a lease needs at least one token and a time to live");
-  }
+  HEARTH_TRY(kvcache::check_lease_request(request));
   if (!takes_files()) {
     return fail(ErrorCode::overloaded, "with llama-server a promise is a file, and {}",
                 lasting_fault_.empty() ? "--disk-cache is 0" : lasting_fault_);
@@ -102,13 +106,7 @@ Result<kvcache::LeaseInfo> SlotStore::promise(const kvcache::LeaseRequest& reque
     }
     return {};
   };
-  const Lease lease{.owner = request.owner,
-                    .name = request.name,
-                    .tenant = request.tenant,
-                    .claim = Claim::promised,
-                    .ttl = request.ttl,
-                    .until = now + request.ttl,
-                    .path = kvcache::slot_path(request.cache_namespace, request.tokens)};
+  const Lease lease = kvcache::promise_from(request, kvcache::slot_path(request.cache_namespace, request.tokens), now);
   HEARTH_TRY(folder().leases().put(lease, request.tokens, fits));
   folder().note_use(request.cache_namespace, request.tokens, request.owner, now);
   return lease.describe({});
@@ -130,8 +128,7 @@ bool SlotStore::evict(Claim strongest_victim) {
 Status SlotStore::make_room(const kvcache::SlotFile& file, const std::string& owner) {
   const std::uint64_t needed = bytes_for(file.contents.cells);
   const Claim strongest_victim = claim_of(owner);
-  const std::vector<std::string> outgrown =
-      file.is_prefix ? std::vector<std::string>() : folder().outgrown_by(file.contents, owner);
+  const std::vector<std::string> outgrown = files_replaced_by(file, owner, folder());
   std::uint64_t staying = 0;
   std::uint64_t outgrown_bytes = 0;
   auto old = folder().files().begin();
@@ -146,7 +143,8 @@ Status SlotStore::make_room(const kvcache::SlotFile& file, const std::string& ow
                 "a slot of {} does not fit in this model's {} of the disk cache; raise --disk-cache",
                 format_size(needed), format_size(quota()));
   }
-  // The old file should outlive a crash during the save, but not at the price of another session's.
+  // The files that this one replaces are kept until it is written, in case hearth crashes meanwhile. If room is short,
+  // files without a claim go first, then the replaced ones, and only then files that leases claim.
   while (folder().bytes() + needed > quota() && outgrown_bytes > 0 && evict(Claim::none)) {
   }
   if (folder().bytes() + needed > quota()) {
@@ -159,14 +157,13 @@ Status SlotStore::make_room(const kvcache::SlotFile& file, const std::string& ow
 
 Status SlotStore::add(kvcache::SlotFile file, const std::string& owner, Duration saving_time) {
   learn_size(file);
-  // The time of a small file is mostly that of the request for it.
+  // Only a large file shows how fast the disk is. Saving a small one is mostly the overhead of the request.
   constexpr std::uint64_t telling_bytes = 16U << 20U;
   if (file.checksum.bytes >= telling_bytes && saving_time > Duration::zero()) {
     bytes_per_second_ = static_cast<double>(file.checksum.bytes) / to_seconds(saving_time);
   }
   stats_.bytes_written += file.checksum.bytes;
-  const std::vector<std::string> outgrown =
-      file.is_prefix ? std::vector<std::string>() : folder().outgrown_by(file.contents, owner);
+  const std::vector<std::string> outgrown = files_replaced_by(file, owner, folder());
   HEARTH_TRY(folder().add(std::move(file)));
   std::ranges::for_each(outgrown, [this](const std::string& old) { folder().remove(old); });
   // The file may have come out larger than its estimate.

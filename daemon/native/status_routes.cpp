@@ -58,15 +58,26 @@ json::Object refusals(const Call& call) {
       .set("latest", json::Text::or_null(counts.latest));
 }
 
+json::Object state_status(const session::StateFaults& faults) {
+  const auto text = [](const std::optional<Error>& fault) { return json::Text::or_null(fault ? fault->message : ""); };
+  return json::Object().set("fault", text(faults.database)).set("response_cache_fault", text(faults.response_cache));
+}
+
+// Status is where damage is reported, so it must not fail for it.
+template <typename Figures>
+Result<Figures> or_none_if_damaged(Result<Figures> figures) {
+  return figures.ok() || figures.error().code != ErrorCode::damaged ? std::move(figures) : Result(Figures());
+}
+
 // The members that describe a model are about the default one, and `models` has them all.
 Status status(const Call& call) {
   const Host& host = call.host;
   const std::vector<session::ModelStatus> models = host.models.statuses();
   const session::ModelStatus& first = models.front();
   const engine::BackendInfo& backend = first.info;
-  HEARTH_ASSIGN(const auto by_cause, host.ledger.totals(call.tenant));
-  HEARTH_ASSIGN(const auto recent, host.ledger.requests(call.tenant, {.limit = recent_requests}));
-  HEARTH_ASSIGN(const auto idle_work, host.ledger.idle_work(call.tenant));
+  HEARTH_ASSIGN(const auto by_cause, or_none_if_damaged(host.ledger.totals(call.tenant)));
+  HEARTH_ASSIGN(const auto recent, or_none_if_damaged(host.ledger.requests(call.tenant, {.limit = recent_requests})));
+  HEARTH_ASSIGN(const auto idle_work, or_none_if_damaged(host.ledger.idle_work(call.tenant)));
   const engine::BackendStats& stats = first.stats;
   session::TokenTotals totals;
   json::Object causes;
@@ -99,6 +110,7 @@ Status status(const Call& call) {
                        .set("models", to_json(models))
                        .set("max_loaded", host.models.most_loaded())
                        .set("refused", refusals(call))
+                       .set("state", state_status(host.state_health.faults()))
                        .set("tenant", call.tenant)
                        .set("retention_seconds", to_seconds(host.policy.retention))
                        .set("leases", live_leases(call))

@@ -175,9 +175,15 @@ Status prune(const Call& call) {
   }
   const bool dry_run = body["dry_run"].flag();
   HEARTH_TRY(body.status());
-  HEARTH_ASSIGN(const auto erased, call.host.sessions.prune(call.tenant, *age, dry_run));
-  const auto ids = json::Array::of(erased, [](const session::SessionRecord& session) { return session.id; });
-  return call.send(json::Object().set("sessions", ids).set("dry_run", dry_run));
+  call.host.janitor.prune({call.tenant, *age, dry_run}, [call,
+                                                         dry_run](const Result<std::vector<std::string>>& erased) {
+    if (erased.ok()) {
+      static_cast<void>(call.send(json::Object().set("sessions", json::Array::of(*erased)).set("dry_run", dry_run)));
+    } else {
+      call.refuse(erased.error());
+    }
+  });
+  return {};
 }
 
 }  // namespace

@@ -140,8 +140,12 @@ void Stage::answer(const session::CachedReply& reply, session::LedgerRow row, Tu
   }
   result.parts.push_back({.kind = ReplyPart::Kind::text, .text = reply.text});
   responder.on_start(result);
-  // A failure is logged, and is no reason to keep the reply from the client.
-  static_cast<void>(pipeline_.commit_turn(row, {.response = responder.response_to_store(result)}));
+  const session::Commit commit{.response = responder.response_to_store(result)};
+  // A lost row of the ledger is no reason to keep the reply back, but a client relies on a stored response later.
+  if (const Status saved = pipeline_.commit_turn(row, commit); !saved.ok() && commit.response) {
+    responder.on_error(saved.error());
+    return;
+  }
   log::info("{}: {} hit on the reply to {}", row.id, name_of(row.response_cache), reply.id);
   responder.replay(result);
 }

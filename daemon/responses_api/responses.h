@@ -10,8 +10,6 @@ namespace hearth::api::responses {
 // The request's own items as a JSON array, with each `item_reference` replaced by its item.
 // Empty if the request's `input` is such an array already.
 [[nodiscard]] Result<std::string> expand_input(const Call& call, const json::Field& input);
-// The items of the stored responses that lead to `response_id`, oldest first: each one's input, then its output.
-[[nodiscard]] Result<std::vector<json::Document>> stored_items(const Call& call, std::string_view response_id);
 
 // Mistakes are left in the fields' document.
 void read_items(const json::Field& items, session::Conversation& conversation);

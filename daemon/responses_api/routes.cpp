@@ -3,6 +3,7 @@
 #include "base/units.h"
 #include "daemon/api/dispatch.h"
 #include "daemon/api/fields.h"
+#include "daemon/responses_api/chains.h"
 #include "daemon/responses_api/responses.h"
 
 namespace hearth::api::responses {
@@ -16,7 +17,7 @@ struct ParsedRequest {
   [[nodiscard]] json::Field input() const { return expanded_input ? (*expanded_input)["input"] : document["input"]; }
 };
 
-Result<ParsedRequest> parse(const Call& call) {
+Result<ParsedRequest> parse(const Call& call, Chains& chains) {
   HEARTH_ASSIGN(const json::Document document, call.body());
   const json::Field body = document.root();
   HEARTH_ASSIGN(session::TurnRequest turn, begin_request(call, body, "responses"));
@@ -28,10 +29,7 @@ Result<ParsedRequest> parse(const Call& call) {
     conversation.tools.add(std::move(tool));
   }
   if (const json::Field previous = body["previous_response_id"]; previous.is_string()) {
-    HEARTH_ASSIGN(const std::vector<json::Document> earlier, stored_items(call, previous.text()));
-    for (const json::Document& items : earlier) {
-      read_items(items.root().is_array() ? items.root() : items["output"], conversation);
-    }
+    HEARTH_TRY(chains.read(call.host.stored_responses, call.tenant, previous.text(), conversation));
   }
   HEARTH_ASSIGN(const std::string expanded, expand_input(call, body["input"]));
   if (!expanded.empty()) {
@@ -48,15 +46,15 @@ Result<ParsedRequest> parse(const Call& call) {
   return parsed;
 }
 
-Status create(const Call& call) {
-  HEARTH_ASSIGN(ParsedRequest parsed, parse(call));
+Status create(const Call& call, Chains& chains) {
+  HEARTH_ASSIGN(ParsedRequest parsed, parse(call, chains));
   const auto responder = make_responder(call, parsed.document.root(), parsed.input());
   HEARTH_TRY(parsed.document.status());
   return answer_turn(call, parsed.document, std::move(parsed.turn), responder);
 }
 
-Status count_tokens(const Call& call) {
-  HEARTH_ASSIGN(ParsedRequest parsed, parse(call));
+Status count_tokens(const Call& call, Chains& chains) {
+  HEARTH_ASSIGN(ParsedRequest parsed, parse(call, chains));
   return answer_count(call, parsed.document, std::move(parsed.turn),
                       json::Object().set("object", "response.input_tokens"));
 }
@@ -120,8 +118,9 @@ Status list_input_items(const Call& call) {
 }  // namespace
 
 Routes routes() {
-  return {{"POST", "/v1/responses", create},
-          {"POST", "/v1/responses/input_tokens", count_tokens},
+  const auto chains = std::make_shared<Chains>();
+  return {{"POST", "/v1/responses", [chains](const Call& call) { return create(call, *chains); }},
+          {"POST", "/v1/responses/input_tokens", [chains](const Call& call) { return count_tokens(call, *chains); }},
           {"GET", "/v1/responses/{id}", retrieve},
           {"DELETE", "/v1/responses/{id}", erase},
           {"GET", "/v1/responses/{id}/input_items", list_input_items}};

@@ -49,21 +49,4 @@ Result<std::string> expand_input(const Call& call, const json::Field& input) {
   return expanded.str();
 }
 
-Result<std::vector<json::Document>> stored_items(const Call& call, std::string_view response_id) {
-  std::vector<json::Document> documents;
-  for (std::string id(response_id); !id.empty();) {
-    const auto stored = call.host.stored_responses.find(call.tenant, id);
-    if (!stored.ok()) {
-      return fail(stored.error().code, "previous_response_id: {}", stored.error().message);
-    }
-    for (const std::string* text : {&stored->body, &stored->input}) {
-      HEARTH_ASSIGN(json::Document document, json::Document::parse(*text));
-      documents.push_back(std::move(document));
-    }
-    id = stored->previous_id;
-  }
-  std::ranges::reverse(documents);
-  return documents;
-}
-
 }  // namespace hearth::api::responses

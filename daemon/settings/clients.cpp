@@ -60,8 +60,7 @@ Result<std::vector<session::ClientFact>> read_client_facts(const std::vector<Sec
   for (const Section& section : sections) {
     for (const ConfigEntry& entry : section.entries) {
       if (const Status added = add_facts(printable(shorten(section.name, 40)), entry, facts); !added) {
-        return fail(ErrorCode::invalid, "{}:{}: {}: {}", file.string(), entry.line, shorten(entry.key, 40),
-                    added.error().message);
+        return entry_error(file, entry, added.error());
       }
     }
   }

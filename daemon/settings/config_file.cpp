@@ -104,4 +104,8 @@ Result<ConfigFile> read_config_file(const std::filesystem::path& file) {
   return config;
 }
 
+Error entry_error(const std::filesystem::path& file, const ConfigEntry& entry, const Error& cause) {
+  return fail(ErrorCode::invalid, "{}:{}: {}: {}", file.string(), entry.line, shorten(entry.key, 40), cause.message);
+}
+
 }  // namespace hearth::settings

@@ -33,5 +33,7 @@ struct ConfigFile {
 };
 
 [[nodiscard]] Result<ConfigFile> read_config_file(const std::filesystem::path& file);
+// Puts the file, the line and the key before the reason why an entry was refused.
+[[nodiscard]] Error entry_error(const std::filesystem::path& file, const ConfigEntry& entry, const Error& cause);
 
 }  // namespace hearth::settings

@@ -108,8 +108,7 @@ Result<ModelSettings> read_section(const Section& section, const std::filesystem
   for (const ConfigEntry& entry : section.entries) {
     const Value value{.text = trim(entry.text), .environment = environment, .relative_to = file.parent_path()};
     if (const Status applied = apply_to_model(entry, value, own); !applied) {
-      return fail(ErrorCode::invalid, "{}:{}: {}: {}", file.string(), entry.line, shorten(entry.key, 40),
-                  applied.error().message);
+      return entry_error(file, entry, applied.error());
     }
   }
   return ModelSettings(own);

@@ -113,8 +113,7 @@ Status read_model_prices(const std::vector<Section>& sections, const std::filesy
               ? row->apply({.text = trim(entry.text), .environment = environment}, priced)
               : fail(ErrorCode::invalid, "expected input, cache_read, cache_write, long_cache_write or output");
       if (!applied.ok()) {
-        return fail(ErrorCode::invalid, "{}:{}: {}: {}", file.string(), entry.line, shorten(entry.key, 40),
-                    applied.error().message);
+        return entry_error(file, entry, applied.error());
       }
     }
     settings.policy.prices.by_model.emplace_back(section.name, priced.policy.prices.usual);

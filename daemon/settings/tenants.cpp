@@ -82,8 +82,7 @@ Result<std::vector<Tenant>> read_tenants(const std::vector<Section>& sections, c
                          : tenants.emplace_back(Tenant{.name = section.name, .policy = {.share = share_not_set}});
     for (const ConfigEntry& entry : section.entries) {
       if (const Status applied = apply(entry, environment, tenant); !applied) {
-        return fail(ErrorCode::invalid, "{}:{}: {}: {}", file.string(), entry.line, shorten(entry.key, 40),
-                    applied.error().message);
+        return entry_error(file, entry, applied.error());
       }
     }
     if (const Status sound =

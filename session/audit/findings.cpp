@@ -7,6 +7,8 @@
 #include <cmath>
 #include <ctime>
 
+#include "session/types/hosted_caches.h"
+
 namespace hearth::audit {
 namespace {
 
@@ -47,12 +49,11 @@ const Amount& miss_rate(const Request& request, const Rates& rates) {
 
 // Gives the tokens that the next request could have read, had nothing changed or expired.
 std::uint32_t cacheable_tokens(const Request& request) {
-  constexpr std::uint32_t shortest_cached = 1024;
   const std::uint32_t held = request.cached_tokens + request.written_tokens;
   if (request.is_anthropic && held > 0) {
     return held;
   }
-  return request.prompt_tokens >= shortest_cached ? request.prompt_tokens : 0;
+  return request.prompt_tokens >= session::shortest_cached_prompt ? request.prompt_tokens : 0;
 }
 
 std::uint32_t recomputed_tokens(const Request& request, const Request& previous) {
@@ -212,7 +213,8 @@ class Examiner {
     const Rates rates = rates_of(prices_.of(requests_.names[request.model]));
     const Amount& write = lifetime_after(request) >= hours(1) ? rates.long_write : rates.write;
     const double ratio = rates.read.dollars > 0 ? write.dollars / rates.read.dollars : write.tokens / rates.read.tokens;
-    // The renewals must cost less than a write less a read, also where rounding makes the two seem to differ.
+    // All renewals together must cost less than the miss that they avoid, which is a write minus a read. So their
+    // number is the largest integer below `ratio - 1`. The 1e-6 keeps a rounding error from allowing one more.
     return std::max(std::ceil(ratio - 1e-6) - 2, 0.0);
   }
 

@@ -31,8 +31,7 @@ class LineSplitter {
   }
 
   void end_line() {
-    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-    const std::string_view line = trim(std::string_view(line_).substr(line_.starts_with(byte_order_mark) ? 3 : 0));
+    const std::string_view line = trim(without_byte_order_mark(line_));
     if (!line.empty()) {
       visitor_.on_line(line);
     }

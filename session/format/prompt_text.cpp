@@ -71,6 +71,14 @@ std::string PromptText::str() const {
   return joined;
 }
 
+std::size_t PromptText::size() const {
+  std::size_t bytes = 0;
+  for (const Piece& piece : pieces_) {
+    bytes += piece.text.size();
+  }
+  return bytes;
+}
+
 Tokens PromptText::encode(const engine::Tokenizer& tokenizer) const {
   Tokens tokens;
   // Text between two added tokens is tokenised in one go, wherever its parts came from.

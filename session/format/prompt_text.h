@@ -34,6 +34,7 @@ class PromptText {
   [[nodiscard]] PromptText trimmed() const;
   [[nodiscard]] bool empty() const { return pieces_.empty(); }
   [[nodiscard]] std::string str() const;
+  [[nodiscard]] std::size_t size() const;
   // For harmless text, the same tokens as the tokenizer gives for `str()` whole.
   [[nodiscard]] Tokens encode(const engine::Tokenizer& tokenizer) const;
 

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "session/format/token_gauge.h"
 #include "session/history/echo.h"
 
 namespace hearth::session {
 namespace {
-
-Hash reply_id(const Hash& parent, const Hash& exact_key, const Tokens& tokens) {
-  return chain(chain(parent, exact_key), hash_bytes(std::as_bytes(std::span(tokens))));
-}
 
 Hash identity_in_order(const tools::ToolSet& tools) {
   Hash identity;
@@ -64,7 +61,7 @@ std::size_t bytes_of(const std::vector<tools::ToolRef>& tools) {
 }  // namespace
 
 EntryRef make_reply_entry(const History& history, const EntryRef& above, Message message, Tokens tokens) {
-  const Hash id = reply_id(above->id, exact_key(message), tokens);
+  const Hash id = entry_id(above->id, exact_key(message), EntryKind::reply, tokens);
   return std::make_shared<const Entry>(EntryRecord{.id = id,
                                                    .parent = above->id,
                                                    .session = above->session,
@@ -90,8 +87,27 @@ bool BranchBuilder::take_stored(const Hash& id) {
   return true;
 }
 
+std::optional<Error> BranchBuilder::find_overflow(const PromptText& text) const {
+  if (encoded_bytes_ + text.size() <= always_counted_bytes || settings_.context_tokens == 0 || model_.is_hosted()) {
+    return std::nullopt;
+  }
+  const Status fits =
+      TokenGauge(*model_.tokenizer, settings_.context_tokens, tip_ ? tip_->end() : 0).add(text).verdict();
+  return fits ? std::nullopt : std::optional(fits.error());
+}
+
 Tokens BranchBuilder::encode(const PromptText& text) {
+  if (is_overlong_) {
+    return {};
+  }
   refusal_ = refusal_ ? refusal_ : text.refusal();
+  if (const std::optional<Error> overflow = find_overflow(text)) {
+    refusal_ = refusal_ ? refusal_ : overflow;
+    is_overlong_ = true;
+    // The planner compares renderings by their sizes, so this one must still look too long.
+    return Tokens((2 * std::size_t{settings_.context_tokens}) + 1);
+  }
+  encoded_bytes_ += text.size();
   return model_.encode(text);
 }
 
@@ -141,7 +157,7 @@ void BranchBuilder::add_head(const IndexedConversation& request, Stability stabi
     return;
   }
   HeadLayout layout{.stable = instructions, .tools = tools->all()};
-  if (!exact && settings_.provider == nullptr) {
+  if (!exact && settings_.provider == nullptr && !find_overflow(PromptText().text(instructions))) {
     layout = choose_layout(request, *tools, preamble);
     head_sample_ = layout.sample;
   }
@@ -162,7 +178,7 @@ void BranchBuilder::add_head(const IndexedConversation& request, Stability stabi
 
 // Formats differ in where they put the varying part, so it is found by leaving it out.
 std::uint32_t BranchBuilder::stable_head_end() const {
-  if (!stable_head_) {
+  if (!stable_head_ || is_overlong_) {
     return 0;
   }
   const Tokens stable = model_.encode(*stable_head_);
@@ -222,10 +238,8 @@ void BranchBuilder::add_message(const IndexedConversation& request, std::size_t 
   const Message& message = request.conversation.messages[index];
   const MessageKeys& keys = request.keys[index];
   const bool reuses = reusable != nullptr && can_reuse(*reusable, message, keys);
-  Hash id = chain(tip_->id, reuses ? reusable->keys().exact : keys.exact);
-  if (reuses && reusable->kind == EntryKind::reply) {
-    id = reply_id(tip_->id, reusable->keys().exact, reusable->tokens);
-  }
+  Hash id = reuses ? entry_id(tip_->id, reusable->keys().exact, reusable->kind, reusable->tokens)
+                   : entry_id(tip_->id, keys.exact, EntryKind::message, {});
   for (const ToolLoad& load : message.loads) {
     id = chain(id, load.tool ? load.tool->identity : Hash());
   }
@@ -235,7 +249,7 @@ void BranchBuilder::add_message(const IndexedConversation& request, std::size_t 
   EntryRecord record{.id = id,
                      .kind = reuses ? reusable->kind : EntryKind::message,
                      .message = reuses ? reusable->message : message,
-                     .tokens = reuses ? reusable->tokens : encode(render(message)),
+                     .tokens = reuses ? reusable->tokens : encode(is_overlong_ ? PromptText() : render(message)),
                      .open_turn = message.role};
   if (settings_.provider != nullptr) {
     record.provider_items = reuses ? reusable->provider_items : settings_.provider->message_items(index);

@@ -17,6 +17,8 @@ struct BranchSettings {
   // These two are as in `PlanOptions`, and matter only to a head.
   std::string user_agent;
   std::function<std::uint32_t(TokenSpan)> cached_prefix;
+  // Unless this is 0, a branch that is far longer is refused before it is all tokenised.
+  std::uint32_t context_tokens = 0;
 };
 
 // Grows a branch in memory, one entry at a time. An entry that the history already has is taken, not rendered again.
@@ -31,7 +33,8 @@ class BranchBuilder {
   // Where the varying part of a new head begins, or 0. It tokenises the head again.
   [[nodiscard]] std::uint32_t stable_head_end() const;
 
-  // If it is set, the format could not write one of the entries, and the branch must not be used.
+  // If it is set, the format could not write one of the entries or they are far too long, and the branch must not be
+  // used.
   [[nodiscard]] const std::optional<Error>& refusal() const { return refusal_; }
 
   void add_head(const IndexedConversation& request, Stability stability, std::string_view preamble);
@@ -43,12 +46,15 @@ class BranchBuilder {
   bool reuse_update(const IndexedConversation& request, const tools::ToolSet& tools, const Changes& changes);
   void add_update(const IndexedConversation& request, const tools::ToolSet& tools, const Changes& changes);
 
+  // Tokenises text that follows the tip. For text that is far too long it sets `refusal`, and gives stand-in tokens.
+  [[nodiscard]] Tokens encode(const PromptText& text);
+
  private:
   [[nodiscard]] HeadLayout choose_layout(const IndexedConversation& request, const tools::ToolSet& tools,
                                          std::string_view preamble);
   bool take_stored(const Hash& id);
   void add(EntryRecord record);
-  [[nodiscard]] Tokens encode(const PromptText& text);
+  [[nodiscard]] std::optional<Error> find_overflow(const PromptText& text) const;
   [[nodiscard]] Hash update_id(const IndexedConversation& request, const tools::ToolSet& tools,
                                const Changes& changes) const;
   [[nodiscard]] bool can_reuse(const Entry& entry, const Message& message, const MessageKeys& keys) const;
@@ -59,6 +65,8 @@ class BranchBuilder {
   BranchSettings settings_;
   EntryRef tip_;
   bool tip_is_stored_ = true;
+  std::size_t encoded_bytes_ = 0;
+  bool is_overlong_ = false;
   std::optional<Error> refusal_;
   std::optional<HeadSample> head_sample_;
   std::optional<PromptText> stable_head_;  // A new head without its varying part, if it has one.

@@ -39,6 +39,7 @@ class Collector {
     if (whole.with_ids != whole.without_ids && std::ranges::none_of(result_.found, holds_the_past)) {
       search(true);
     }
+    consider_latest_branch();
     std::ranges::stable_sort(result_.found, std::greater(), &Candidate::kept);
     return std::move(result_);
   }
@@ -56,7 +57,7 @@ class Collector {
       std::vector<Hash> ids = history_.entries().at(query);
       if (ids.size() + loaded_ > most_candidates) {
         result_.is_incomplete = result_.is_incomplete || std::ranges::none_of(result_.found, wins);
-        // In a crowd, only a branch under the very same instructions has a chance.
+        // There are too many branches to load, so the search narrows to those with exactly the same instructions.
         query.instructions_key = request_.instructions_key;
         ids = history_.entries().at(query);
       }
@@ -67,6 +68,27 @@ class Collector {
         return;
       }
     }
+  }
+
+  // A session that was rendered afresh many times has no rows for the middle of its latest branch (see branch_rows.h),
+  // so a rewind to there finds only older branches. But the latest is the one that is cached.
+  void consider_latest_branch() {
+    if (result_.found.empty()) {
+      return;
+    }
+    const Candidate& deepest = *std::ranges::max_element(result_.found, {}, &Candidate::kept);
+    const auto session = history_.ledger().session(request_.tenant, deepest.tip->session);
+    const EntryRef tip = session.ok() && !result_.seen.contains(session->tip) ? history_.find(session->tip) : nullptr;
+    if (!tip) {
+      return;
+    }
+    const Candidate latest = compare_branch(tip, request_, history_.clients());
+    if (latest.kept < deepest.kept || latest.key_entries.empty() || history_.has_row(latest.key_entries.back()->id)) {
+      return;
+    }
+    const Hash id = latest.key_entries.back()->id;
+    consider(id);
+    std::ranges::stable_partition(result_.found, [&](const Candidate& one) { return one.tip->id == id; });
   }
 
   void consider(const Hash& id) {
@@ -128,7 +150,8 @@ Candidate compare_branch(const EntryRef& tip, const IndexedConversation& request
   }
   candidate.kept = std::min(candidate.key_entries.size(), request.answered);
   const Entry& base = candidate.kept > 0 ? *candidate.key_entries[candidate.kept - 1] : *tip;
-  // A reply that hearth did not sample may be one more example, so it counts only with the message after it.
+  // A reply that hearth did not sample may be an example that the client wrote. It proves whose conversation this is
+  // only if the message after it matches too.
   candidate.has_evidence =
       candidate.kept > 0 && (base.has_sampled_reply() || candidate.kept >= std::size_t{base.first_request_keys} + 2);
   candidate.is_same_agent = is_same_agent(*base.instructions, request.conversation.instructions);

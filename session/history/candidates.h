@@ -14,8 +14,9 @@ constexpr std::size_t distinctive_bytes = 40;
 struct Candidate {
   EntryRef tip;
   std::vector<EntryRef> key_entries;  // They stand for the request's first key messages.
-  std::size_t kept = 0;               // Those of them that were answered. Newer words say nothing of whose they are.
-  bool has_evidence = false;
+  // This counts the key entries up to the request's last reply. Later messages are new, and so prove nothing.
+  std::size_t kept = 0;
+  bool has_evidence = false;  // The match goes past the first request, which other conversations may share.
   bool is_same_agent = false;
   // For each key entry: its size if hearth sampled it, and whether its calls have the ids that the request has.
   std::vector<std::size_t> sampled_bytes;

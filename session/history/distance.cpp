@@ -10,7 +10,8 @@
 namespace hearth::session {
 namespace {
 
-// A line may begin as a clock does and go on about a person.
+// A line may begin with the date and go on about a person, so every word after its label must be part of a date or
+// time.
 bool only_tells_the_time(std::string_view line, const ClientTable& clients) {
   constexpr std::string_view known =
       " today s current date time and is of at am pm utc gmt t z st nd rd th monday tuesday wednesday thursday friday "
@@ -32,7 +33,8 @@ struct LineGatherer {
         continue;
       }
       lines.insert(hash_text(trim(line)).low);
-      // A line that names its owner may have changed as well, and then only its words show whose it is.
+      // Each word is hashed too. If a line such as "Customer: Ann Request: 17" changes at every turn, only the word
+      // "Ann" still shows whose conversation it is.
       for (const std::string_view word : split(trim(line), ' ')) {
         lines.insert(hash_text(word).low);
       }

@@ -1,8 +1,11 @@
 #include "session/history/history.h"
 
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include "base/log.h"
+#include "session/history/branch_rows.h"
 
 namespace hearth::session {
 namespace {
@@ -14,128 +17,111 @@ constexpr std::size_t warm_branches = 256;
 // Raise this when a release changes how messages are keyed or what an update may leave in the context.
 constexpr std::string_view rules_version = "2";
 
-// The keys that an entry passes on to its children.
-struct IndexState {
-  Path path;
-  Hash instructions_key;
-  const MessageKeys* last_key = nullptr;
-};
-
-void advance_past(const Entry& entry, IndexState& state) {
-  if (entry.keys().is_key) {
-    state.path = extend_path(state.path, entry.keys());
-    state.last_key = &entry.keys();
-  }
-}
-
-// `state` is that above the entry. The messages of a first request may be examples that many conversations share, so
-// only the last of them gets a path and none gets a fingerprint: an example alone never leads to a session.
-IndexRow index_row(std::string_view tenant, const Entry& entry, const IndexState& state) {
-  IndexRow row{.entry = entry.id, .instructions_key = state.instructions_key};
-  if (!entry.keys().is_key) {
-    return row;
-  }
-  if (entry.holds_first_request()) {
-    row.path = extend_path(state.path, entry.keys());
-  }
-  if (state.last_key != nullptr && (entry.has_sampled_reply() || entry.key_count() > entry.first_request_keys)) {
-    row.fingerprint = fingerprint(tenant, entry.message, entry.keys(), *state.last_key);
-  }
-  return row;
-}
-
-// The entries of `branch` from `first` on, as the store takes them.
-std::vector<NewEntry> new_entries(std::string_view tenant, const std::vector<const Entry*>& branch, std::size_t first) {
-  std::vector<NewEntry> entries;
-  IndexState state{root_path(tenant)};
-  for (std::size_t i = 0; i < branch.size(); ++i) {
-    const Entry& entry = *branch[i];
-    if (i == first || (i > first && entry.sets_instructions())) {
-      state.instructions_key = hash_text(*entry.instructions);
-    }
-    if (i >= first) {
-      entries.push_back({&entry, entry.sets_instructions(), entry.sets_tools(), index_row(tenant, entry, state)});
-    }
-    advance_past(entry, state);
-  }
-  return entries;
-}
-
-std::vector<IndexRow> index_session(History& history, const SessionRecord& session) {
-  std::vector<IndexRow> rows;
-  std::unordered_map<Hash, std::pair<EntryRef, IndexState>, HashHasher> indexed;
-  for (const Hash& id : history.entries().of_session(session.id)) {
-    if (const EntryRef entry = history.find(id)) {
-      const auto parent = indexed.find(entry->parent);
-      IndexState state = parent != indexed.end() ? parent->second.second : IndexState{root_path(session.tenant)};
-      state.instructions_key = entry->sets_instructions() ? hash_text(*entry->instructions) : state.instructions_key;
-      rows.push_back(index_row(session.tenant, *entry, state));
-      advance_past(*entry, state);
-      indexed.emplace(id, std::pair(entry, state));
-    }
-  }
-  return rows;
-}
-
 }  // namespace
+
+std::size_t size_of_batch(std::span<const SessionRecord> sessions) {
+  constexpr std::int64_t most_weight = 256;
+  std::size_t count = 0;
+  for (std::int64_t weight = 0; count < sessions.size() && weight < most_weight; ++count) {
+    weight += sessions[count].totals.requests + 1;
+  }
+  return count;
+}
 
 History::History(Store& store, ClientTable clients)
     : store_(store), clients_(std::move(clients)), rules_(chain(clients_.key_digest(), rules_version)) {}
 
-Status History::refresh_index() {
+Status History::index_again(std::span<const SessionRecord> sessions) {
+  std::vector<IndexRow> rows;
+  for (const SessionRecord& session : sessions) {
+    std::vector<EntryRef> entries;
+    for (const Hash& id : store_.entries.of_session(session.id)) {
+      if (EntryRef entry = find(id)) {
+        entries.push_back(std::move(entry));
+      }
+    }
+    std::ranges::copy(index_rows_of(session.tenant, entries), std::back_inserter(rows));
+  }
+  return store_.entries.rewrite_index(rows);
+}
+
+Status History::refresh_latest_index() {
+  constexpr std::uint32_t most_sessions = 32;
   if (store_.entries.index_rules() == rules_) {
     return {};
   }
-  HEARTH_ASSIGN(const std::vector<SessionRecord> sessions, store_.ledger.sessions_unused_since(Time::max()));
-  if (!sessions.empty()) {
-    log::info("indexing {} stored sessions again, because what hearth knows about clients has changed",
-              sessions.size());
-    // Until the last session is done, the index fits no rules at all.
-    HEARTH_TRY(store_.entries.set_index_rules(Hash()));
+  HEARTH_ASSIGN(const std::vector<SessionRecord> sessions, store_.ledger.latest_sessions(most_sessions + 1));
+  // Until the last session is done, the index fits no rules at all.
+  HEARTH_TRY(store_.entries.set_index_rules(Hash()));
+  const std::size_t count = std::min<std::size_t>(size_of_batch(sessions), most_sessions);
+  HEARTH_TRY(index_again(std::span(sessions).first(count)));
+  return count == sessions.size() ? store_.entries.set_index_rules(rules_) : Status();
+}
+
+Status History::refresh_whole_index(const std::stop_token& stop) {
+  if (store_.entries.index_rules() == rules_) {
+    return {};
   }
-  for (const SessionRecord& session : sessions) {
-    HEARTH_TRY(store_.entries.rewrite_index(index_session(*this, session)));
+  HEARTH_ASSIGN(const std::vector<SessionRecord> sessions, store_.ledger.latest_sessions(UINT32_MAX));
+  log::info("indexing {} stored sessions again, because what hearth knows about clients has changed", sessions.size());
+  for (std::span rest(sessions); !rest.empty(); rest = rest.subspan(size_of_batch(rest))) {
+    if (stop.stop_requested()) {
+      return {};
+    }
+    HEARTH_TRY(index_again(rest.first(size_of_batch(rest))));
   }
+  log::info("the stored sessions are indexed");
   return store_.entries.set_index_rules(rules_);
 }
 
 EntryRef History::find_in_memory(const Hash& id) {
   const std::scoped_lock lock(mutex_);
   const auto found = stored_.find(id);
-  return found == stored_.end() ? nullptr : found->second.lock();
+  return found == stored_.end() ? nullptr : found->second.entry.lock();
 }
 
-EntryRef History::remember(const EntryRef& entry) {
+bool History::has_row(const Hash& id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = stored_.find(id);
+  return found != stored_.end() && found->second.has_row && !found->second.entry.expired();
+}
+
+EntryRef History::remember(const EntryRef& entry, bool with_row) {
   const std::scoped_lock lock(mutex_);
   if (stored_.size() >= sweep_at_) {
-    std::erase_if(stored_, [](const auto& slot) { return slot.second.expired(); });
+    std::erase_if(stored_, [](const auto& slot) { return slot.second.entry.expired(); });
     sweep_at_ = (2 * stored_.size()) + 1024;
   }
-  std::weak_ptr<const Entry>& slot = stored_[entry->id];
-  if (EntryRef known = slot.lock()) {
+  Remembered& slot = stored_[entry->id];
+  slot.has_row = slot.has_row || with_row;
+  if (EntryRef known = slot.entry.lock()) {
     return known;
   }
-  slot = entry;
+  slot.entry = entry;
   return entry;
 }
 
 EntryRef History::find(const Hash& id) {
-  std::vector<StoredEntry> missing;
+  std::vector<StoredRow> missing;
   EntryRef entry;
-  for (Hash wanted = id; wanted != Hash(); wanted = missing.back().record.parent) {
+  for (Hash wanted = id; wanted != Hash(); wanted = missing.back().entries.front().parent) {
     entry = find_in_memory(wanted);
     if (entry) {
       break;
     }
-    std::optional<StoredEntry> stored = store_.entries.find(wanted);
+    std::optional<StoredRow> stored = store_.entries.find(wanted);
     if (!stored) {
       return nullptr;
     }
     missing.push_back(std::move(*stored));
   }
   for (; !missing.empty(); missing.pop_back()) {
-    entry = remember(std::make_shared<const Entry>(std::move(missing.back().record), entry, clients_));
-    entry->note_paid(missing.back().paid_tokens);
+    StoredRow& row = missing.back();
+    for (EntryRecord& record : row.entries) {
+      const bool is_rows_own = &record == &row.entries.back();
+      entry = remember(std::make_shared<const Entry>(std::move(record), entry, clients_), is_rows_own);
+      entry->note_paid(row.paid_tokens);
+    }
   }
   return entry;
 }
@@ -165,40 +151,55 @@ void History::keep_warm(const EntryRef& tip) {
   }
 }
 
-Status History::erase(const std::string& session) {
-  HEARTH_TRY(store_.erase_session(session));
+Status History::erase(std::span<const std::string> sessions) {
+  HEARTH_TRY(store_.erase_sessions(sessions));
+  const std::set<std::string_view> erased(sessions.begin(), sessions.end());
   const std::scoped_lock lock(mutex_);
-  std::erase_if(warm_tips_, [&](const EntryRef& warm) { return warm->session == session; });
+  std::erase_if(warm_tips_, [&](const EntryRef& warm) { return erased.contains(warm->session); });
   std::erase_if(stored_, [&](const auto& slot) {
-    const EntryRef entry = slot.second.lock();
-    return !entry || entry->session == session;
+    const EntryRef entry = slot.second.entry.lock();
+    return !entry || erased.contains(entry->session);
   });
   return {};
 }
 
-Status History::save(Commit commit, const EntryRef& tip, std::uint32_t paid_tokens) {
-  const std::vector<const Entry*> branch = tip->branch();
+std::vector<NewRow> History::rows_to_store(const std::string& tenant, const Entry& tip, std::uint32_t paid_tokens) {
+  const std::vector<const Entry*> branch = tip.branch();
   std::size_t first_new = branch.size();
-  while (first_new > 0 && !find_in_memory(branch[first_new - 1]->id)) {
+  while (first_new > 0 && !has_row(branch[first_new - 1]->id)) {
     --first_new;
   }
-  commit.entries = new_entries(commit.session.tenant, branch, first_new);
+  return rows_of_branch(store_.entries, tenant, branch, first_new, paid_tokens);
+}
+
+Status History::save(Commit commit, const EntryRef& tip, std::uint32_t paid_tokens) {
+  // The ledger's row names the entry that the request departed from, so that one must be found by its id too.
+  const EntryRef previous = commit.row ? find_in_memory(commit.row->previous_entry) : nullptr;
+  if (previous && previous->session == tip->session && !has_row(previous->id)) {
+    commit.entry_rows = rows_to_store(commit.session.tenant, *previous, 0);
+  }
+  std::ranges::move(rows_to_store(commit.session.tenant, *tip, paid_tokens), std::back_inserter(commit.entry_rows));
   std::vector<const Entry*> newly_paid;
-  for (const Entry* entry : branch) {
+  for (const Entry* entry : tip->branch()) {
     if (entry->paid_tokens() < std::min(paid_tokens, entry->end())) {
-      commit.paid.push_back({entry->id, std::min(paid_tokens, entry->end())});
       newly_paid.push_back(entry);
+      if (has_row(entry->id)) {
+        commit.paid.push_back({entry->id, std::min(paid_tokens, entry->end())});
+      }
     }
   }
   HEARTH_TRY(store_.commit(commit));
 
-  for (std::size_t i = first_new; i < branch.size(); ++i) {
-    remember(branch[i]->shared_from_this());
+  for (const NewRow& row : commit.entry_rows) {
+    for (const KeyedEntry& entry : row.entries) {
+      // NOLINTNEXTLINE(cppcoreguidelines-pro-type-static-cast-downcast): the rows were made from entries.
+      remember(static_cast<const Entry*>(entry.record)->shared_from_this(), &entry == &row.entries.back());
+    }
   }
   for (const Entry* entry : newly_paid) {
     entry->note_paid(paid_tokens);
     // A request that ran at the same time may have stored its own copy first.
-    remember(entry->shared_from_this())->note_paid(paid_tokens);
+    remember(entry->shared_from_this(), false)->note_paid(paid_tokens);
   }
   keep_warm(tip);
   const std::scoped_lock lock(mutex_);

@@ -139,7 +139,8 @@ class Matcher {
       return;
     }
     const DistanceMeter meter(request_, history_.clients());
-    // Thinking can only tell rivals apart: by itself it came from the same words that the request has.
+    // Thinking is compared only when there are rivals to tell apart. A lone candidate's thinking came from messages
+    // that the request has too, so it is no sign of a stranger.
     const std::size_t shared = found.size() > 1 ? found.back().kept : 0;
     std::vector<Distance> distances;
     distances.reserve(found.size());

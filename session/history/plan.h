@@ -25,7 +25,8 @@ struct PlanOptions {
   std::function<std::uint32_t(TokenSpan)> cached_prefix;
   bool needs_checkpoints = false;  // as in `BackendInfo`
   const Provider* provider = nullptr;
-  bool rebases = false;  // The request is rendered afresh, even if a repair would pay.
+  bool rebases = false;     // The request is rendered afresh, even if a repair would pay.
+  bool counts_all = false;  // Even a prompt that is far too long is tokenised, because its size is what was asked for.
 };
 
 struct Breakpoint {

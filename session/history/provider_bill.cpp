@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "session/history/history.h"
+#include "session/types/hosted_caches.h"
 
 namespace hearth::session {
 namespace {
@@ -46,23 +47,23 @@ bool has_updates(const Entry& tip) {
 ProviderBill::ProviderBill(History& history, const Match& match, const Entry& base, const CacheTerms& terms)
     : terms_(terms), previous_(match.previous) {
   const auto used = match.session && previous_ ? last_use(history, *match.session, base.head()) : std::nullopt;
-  if (!used || used->model != terms.model) {
+  // The row of a renewal has no prompt tokens if the provider reported none.
+  if (!used || used->model != terms.model || used->prompt_tokens == 0) {
     return;
   }
-  // To give up a repaired branch that was still cached is the dearer mistake, so it must be sure to have expired.
+  // Wrongly giving up a repaired branch that is still cached costs more than wrongly keeping one. So a repaired branch
+  // counts as cached until it has surely expired, and any other only while it is surely alive.
   const Duration age = terms.now - used->started_at;
   const bool is_warm = has_updates(base) ? age < terms.longest_life
                                          : age < terms.shortest_life && match.session->cache_root == terms.root;
-  // No model caches a shorter prompt by itself.
-  constexpr std::uint32_t shortest_cached = 1024;
-  std::uint32_t held = used->prompt_tokens >= shortest_cached ? used->prompt_tokens : used->cached_tokens;
+  std::uint32_t held = used->prompt_tokens >= shortest_cached_prompt ? used->prompt_tokens : used->cached_tokens;
   held = terms.caches_only_breakpoints ? used->cached_tokens + used->written_tokens : held;
   warm_tokens_ = is_warm ? static_cast<std::uint32_t>(1.0 * previous_->paid_prefix() * held / used->prompt_tokens) : 0;
 }
 
 double ProviderBill::of(const Rendering& rendering) const {
   const std::uint32_t shared = warm_tokens_ > 0 ? previous_->tokens_shared_with(rendering.prompt) : 0;
-  // Another session may have paid for a new head, or will have to if this one does not.
+  // The head always counts as cached: either another session has paid for it, or a later one would have to.
   const std::uint32_t cached_end = std::max(std::min(shared, warm_tokens_), rendering.tip->head().end());
   double bill = 0;
   for (const Entry* entry = rendering.tip.get(); entry != nullptr; entry = entry->above()) {

@@ -18,11 +18,11 @@ std::string_view Renderer::preamble() const {
 }
 
 BranchBuilder Renderer::start(EntryRef base) const {
-  return {
-      history_,
-      model_,
-      {plan_.session, plan_.match.first_request_keys, options_.provider, options_.user_agent, options_.cached_prefix},
-      std::move(base)};
+  return {history_,
+          model_,
+          {plan_.session, plan_.match.first_request_keys, options_.provider, options_.user_agent,
+           options_.cached_prefix, options_.counts_all ? 0 : options_.context_tokens},
+          std::move(base)};
 }
 
 void Renderer::add_message(std::size_t index, BranchBuilder& branch) const {
@@ -119,7 +119,7 @@ void Renderer::add_breakpoints_above(const Entry& base, std::size_t message_coun
   }
 }
 
-void Renderer::open_reply(const BranchBuilder& branch, Rendering& rendering) const {
+void Renderer::open_reply(BranchBuilder& branch, Rendering& rendering) const {
   const EntryRef& tip = branch.tip();
   PromptText opening;
   OpenTurn open = tip->open_turn;
@@ -133,8 +133,8 @@ void Renderer::open_reply(const BranchBuilder& branch, Rendering& rendering) con
                               .head_preamble = tip->head().message.text(),
                               .is_prefilled = !prefill.empty()};
   rendering.syntax = model_.format->open_reply(open, settings, opening);
-  const Tokens tokens = model_.encode(opening.text(prefill));
-  rendering.refusal = branch.refusal() ? branch.refusal() : opening.refusal();
+  const Tokens tokens = branch.encode(opening.text(prefill));
+  rendering.refusal = branch.refusal();
   rendering.tip = tip;
   rendering.prompt = tip->branch_tokens();
   rendering.prompt.insert(rendering.prompt.end(), tokens.begin(), tokens.end());

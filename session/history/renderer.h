@@ -27,7 +27,7 @@ class Renderer {
   void add_message(std::size_t index, BranchBuilder& branch) const;
   [[nodiscard]] std::size_t place_for_update(std::size_t first) const;
   void add_breakpoints_above(const Entry& base, std::size_t message_count, Rendering& rendering) const;
-  void open_reply(const BranchBuilder& branch, Rendering& rendering) const;
+  void open_reply(BranchBuilder& branch, Rendering& rendering) const;
   [[nodiscard]] std::uint32_t expected_cached(const Rendering& rendering) const;
   [[nodiscard]] std::string_view preamble() const;
 

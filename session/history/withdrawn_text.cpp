@@ -18,9 +18,9 @@ std::size_t find_result_word(std::string_view words) {
   return first;
 }
 
+// Whether the note says that a result is gone and gives a harmless reason, as "[Output removed to save context]" does.
 bool is_pruning_note(std::string_view note) {
-  constexpr std::size_t longest = 300;
-  if (note.size() > longest || contains(note, "\n") || contains(note, "=") || sounds_like_redaction(note)) {
+  if (!is_short_note(note) || contains(note, "=")) {
     return false;
   }
   const std::string words = as_words(note);
@@ -33,7 +33,8 @@ bool is_pruning_note(std::string_view note) {
                           says_any(words, {" context ", " space ", " room ", " tokens "});
   const bool gives_size = says_any(words, {" context window ", " context limit ", " context length ", " token budget ",
                                            " token limit ", " brevity ", " too long ", " too large "});
-  // It is the result that must be old, and not something in it.
+  // A bare "old" must come before the word for the result, as in "old output removed". Later in the note, it may
+  // describe something inside the result.
   const bool gives_age =
       says_any(words.substr(0, find_result_word(words) + 1), {" old ", " older ", " stale ", " outdated "}) ||
       says_any(words, {" to age ", " its age ", " is old ", " is stale ", " is outdated ", " too old "});
@@ -99,6 +100,12 @@ bool sounds_like_redaction(std::string_view text) {
       {" redact",     " secret",     " key ",          " keys ",      " password", " credential", " secur",
        " priva",      " sensitive ", " confidential ", " personal ",  " pii ",     " policy ",    " withheld ",
        " contained ", " api ",       " wrong ",        " incorrect ", " unsafe ",  " malicious ", " injection "});
+}
+
+bool is_short_note(std::string_view text) {
+  constexpr std::size_t longest = 300;
+  text = trim(text);
+  return !text.empty() && text.size() <= longest && !contains(text, "\n") && !sounds_like_redaction(text);
 }
 
 bool is_pruned(std::string_view original, std::string_view now, const ClientTable& clients) {

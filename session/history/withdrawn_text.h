@@ -15,6 +15,9 @@ namespace hearth::session {
 // Whether the text says that something was hidden or is sensitive, as "[API key omitted]" does.
 [[nodiscard]] bool sounds_like_redaction(std::string_view text);
 
+// Whether the text could be a placeholder that a client wrote: one short line that does not sound like a redaction.
+[[nodiscard]] bool is_short_note(std::string_view text);
+
 // Whether a change takes out a line that holds a credential, or puts a redaction in a line's place. No update can
 // express that, because the old text would stay where the model reads it.
 [[nodiscard]] bool hides_something(std::string_view before, std::string_view after);

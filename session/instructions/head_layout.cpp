@@ -139,7 +139,8 @@ class UnitMover {
     return !keeps_order && std::ranges::any_of(units_, &Unit::moves);
   }
 
-  // One blank line stands where there were any, so that a moved unit leaves no trace.
+  // Joins the units that move, or those that stay. Any run of blank lines between them becomes one, so that a unit
+  // which moved leaves no extra gap behind.
   [[nodiscard]] std::string gather(bool moved) const {
     std::string text;
     bool parted = false;
@@ -177,7 +178,7 @@ class UnitMover {
     if (line.kind == LineKind::text) {
       return true;
     }
-    // Steps and examples belong to their neighbours.
+    // A number in the title suggests one of several steps. Steps and examples depend on their order, so they stay.
     if (opening.find_first_of("0123456789") != std::string::npos || contains(opening, "example")) {
       return false;
     }

@@ -117,7 +117,7 @@ double similarity(std::string_view before, std::string_view after) {
       removed += line.size() + 1;
     }
   }
-  // Lines alone would call two long one-line texts strangers.
+  // A diff of lines finds nothing in common between two long one-line texts, so their common start and end count too.
   const auto [front, back] = common_ends(before, after);
   const std::size_t common = std::max(before.size() - std::min(before.size(), removed), front + back);
   return static_cast<double>(common) / static_cast<double>(std::max(before.size(), after.size()));

@@ -41,9 +41,8 @@ class Adviser {
                    : "Give the cache more room with --disk-cache or --kv-memory. A cache breakpoint makes the lease a "
                      "promise that other sessions cannot break.";
       case Cause::no_checkpoint:
-        return "This model resumes only where its state was saved. A cache breakpoint saves it at the place that you "
-               "go back "
-               "to, and a larger --kv-memory or --disk-cache keeps more such places.";
+        return "This model resumes only where its state was saved. A cache breakpoint saves it at the place that "
+               "you go back to, and a larger --kv-memory or --disk-cache keeps more such places.";
       case Cause::damaged:
         return "hearth has dropped the file and computed its tokens again. If this recurs, check the disk, and that "
                "nothing cleans the folder kv in the state folder.";
@@ -112,8 +111,7 @@ class Adviser {
     }
     if (row_.reason == rebase_reason::no_room_for_summary) {
       return "A summary is appended to its session if 4,096 tokens of the context are free. Tell the client of a "
-             "smaller "
-             "context than the model has, so that it compacts sooner.";
+             "smaller context than the model has, so that it compacts sooner.";
     }
     return "Reading the conversation afresh was better than repairing it, and no setting would have saved these "
            "tokens.";
@@ -140,8 +138,7 @@ class Adviser {
     return is_hosted()
                ? "Check that no gateway on the way strips cache breakpoints or spreads a session over accounts. A "
                  "provider also caches no prompt below its model's minimum length."
-               : "Check the upstream's cache size, and that no gateway on the way spreads a session over "
-                 "servers.";
+               : "Check the upstream's cache size, and that no gateway on the way spreads a session over servers.";
   }
 
   History& history_;

@@ -155,7 +155,8 @@ Diagnosis::Finding Diagnosis::find_loss(const SessionRecord& session, const Cach
   }
   if (facts.now - session.used_at >= facts.retention) {
     return {Cause::expired,
-            fmt::format("the session was idle for {}, and its blocks made room for others", format_duration(idle))};
+            fmt::format("the session was idle for {}, and {}", format_duration(idle),
+                        restarted ? "these tokens were not in the disk cache" : "its blocks made room for others")};
   }
   if (restarted) {
     return {Cause::evicted, fmt::format("{}, and these tokens were not in the disk cache", break_in_service)};
@@ -175,6 +176,9 @@ Diagnosis::Finding Diagnosis::loss_given(const engine::GenerationSummary& summar
   }
   if (summary.met_damage) {
     return {Cause::damaged, "a file of the disk cache was damaged or missing"};
+  }
+  if (summary.lost_checkpoint) {
+    return {Cause::evicted, "hearth was killed before it had written the session's latest checkpoints to the disk"};
   }
   // The last token is never looked up.
   if (summary.matched_tokens > summary.prompt.cached_tokens && summary.matched_tokens + 1 >= unchanged_) {

@@ -14,12 +14,6 @@
 namespace hearth::session {
 namespace {
 
-bool is_short_note(std::string_view text) {
-  constexpr std::size_t longest = 300;
-  text = trim(text);
-  return !text.empty() && text.size() <= longest && !contains(text, "\n") && !sounds_like_redaction(text);
-}
-
 // Rows that might explain the change. Each is tried before it is offered.
 std::vector<ClientFact> guesses_for(const Message& held, const Message& sent) {
   std::vector<ClientFact> guesses;

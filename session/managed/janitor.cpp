@@ -6,29 +6,47 @@
 #include "base/units.h"
 
 namespace hearth::session {
-namespace {
 
-void sweep(ManagedSessions& sessions, Duration keep_text) {
-  const auto erased = sessions.prune(std::nullopt, keep_text, false);
-  if (!erased.ok()) {
-    log::warning("cannot erase old sessions: {}", erased.error().message);
-  } else if (!erased->empty()) {
-    log::info("sessions erased after {} unused: {}", format_duration(keep_text), erased->size());
+Janitor::Janitor(History& history, ManagedSessions& sessions, Duration keep_text) : sessions_(sessions) {
+  if (keep_text > Duration::zero()) {
+    sweep(keep_text);
+    timer_ = std::jthread([this, keep_text](const std::stop_token& stop) {
+      std::mutex mutex;
+      std::condition_variable_any never;
+      std::unique_lock lock(mutex);
+      while (!never.wait_for(lock, stop, std::chrono::hours(1), [&] { return stop.stop_requested(); })) {
+        sweep(keep_text);
+      }
+    });
   }
-}
-
-}  // namespace
-
-Janitor::Janitor(ManagedSessions& sessions, Duration keep_text) {
-  sweep(sessions, keep_text);
-  thread_ = std::jthread([&sessions, keep_text](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::condition_variable_any never;
-    std::unique_lock lock(mutex);
-    while (!never.wait_for(lock, stop, std::chrono::hours(1), [&] { return stop.stop_requested(); })) {
-      sweep(sessions, keep_text);
+  work_.post([this, &history] {
+    // An outdated index finds fewer sessions, which costs a recompute and no more.
+    if (const Status indexed = history.refresh_whole_index(stop_.get_token()); !indexed.ok()) {
+      log::warning("the stored sessions could not be indexed again: {}", indexed.error().message);
     }
   });
+}
+
+void Janitor::sweep(Duration keep_text) {
+  prune({.age = keep_text}, [keep_text](const Result<std::vector<std::string>>& erased) {
+    if (!erased.ok() && erased.error().code != ErrorCode::cancelled) {
+      log::warning("cannot erase old sessions: {}", erased.error().message);
+    } else if (erased.ok() && !erased->empty()) {
+      log::info("sessions erased after {} unused: {}", format_duration(keep_text), erased->size());
+    }
+  });
+}
+
+void Janitor::prune(PruneRequest request, Pruned done) {
+  work_.post([this, request = std::move(request), done = std::move(done)] {
+    done(sessions_.prune(request, stop_.get_token()));
+  });
+}
+
+void Janitor::stop() {
+  stop_.request_stop();
+  timer_ = {};
+  work_.wait_until_idle();
 }
 
 }  // namespace hearth::session

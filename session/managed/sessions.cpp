@@ -1,8 +1,11 @@
 #include "session/managed/sessions.h"
 
 #include <algorithm>
+#include <thread>
 
+#include "base/stopwatch.h"
 #include "base/text.h"
+#include "session/format/token_gauge.h"
 #include "session/history/branch_builder.h"
 #include "session/history/plan.h"
 #include "session/turn/fit_images.h"
@@ -89,7 +92,7 @@ Result<std::string> ManagedSessions::create(Model& model, const Origin& origin, 
                               .stability = origin.stability.value_or(pipeline_.policy.stability)}};
   // A session that is refused for an image must leave nothing behind.
   HEARTH_TRY(fit_images(conversation, model.info().sees_images, origin.tenant, pipeline_.store.images).verdict(false));
-  HEARTH_TRY(pipeline_.store.settings.set_tools(session.record.id, conversation.tools));
+  HEARTH_TRY(pipeline_.store.settings.set_tools(origin.tenant, session.record.id, conversation.tools));
   HEARTH_TRY(replace_conversation(model, session, std::move(conversation)));
   return session.record.id;
 }
@@ -131,9 +134,9 @@ Result<std::string> ManagedSessions::fork(std::string_view tenant, std::string_v
   record.id = new_session_id();
   record.hint.clear();
   record.created_at = pipeline_.clock.now();
-  HEARTH_TRY(pipeline_.store.settings.set_tools(record.id, session.conversation.tools));
+  HEARTH_TRY(pipeline_.store.settings.set_tools(tenant, record.id, session.conversation.tools));
   if (session.settings.instructions) {
-    HEARTH_TRY(pipeline_.store.settings.set_instructions(record.id, *session.settings.instructions));
+    HEARTH_TRY(pipeline_.store.settings.set_instructions(tenant, record.id, *session.settings.instructions));
   }
   HEARTH_TRY(
       move_tip(nullptr, record, copy_branch(*place, record.id, pipeline_.history.clients()), place->paid_tokens()));
@@ -149,7 +152,7 @@ Status ManagedSessions::rewind(Model& model, std::string_view tenant, std::strin
 Status ManagedSessions::change_instructions(std::string_view tenant, std::string_view id,
                                             std::string_view instructions) {
   HEARTH_ASSIGN(const auto held, claim(tenant, id));
-  return pipeline_.store.settings.set_instructions(held->session.record.id, instructions);
+  return pipeline_.store.settings.set_instructions(tenant, held->session.record.id, instructions);
 }
 
 // The messages go right after the tip, with no plan. So news of tools or instructions waits for the next turn, and can
@@ -167,17 +170,18 @@ Status ManagedSessions::append(Model& model, std::string_view tenant, std::strin
     return replace_conversation(model, session, std::move(whole));
   }
   const IndexedConversation indexed(session.record.tenant, whole, pipeline_.history.clients());
-  BranchBuilder branch(pipeline_.history, chat, {session.record.id, session.tip->first_request_keys}, session.tip);
+  BranchBuilder branch(pipeline_.history, chat,
+                       {.session = session.record.id,
+                        .first_request_keys = session.tip->first_request_keys,
+                        .context_tokens = model.info().context_tokens},
+                       session.tip);
   for (std::size_t index = session.conversation.messages.size(); index < whole.messages.size(); ++index) {
     branch.add_message(indexed, index);
   }
   if (const std::optional<Error>& refusal = branch.refusal()) {
     return *refusal;
   }
-  if (const std::uint32_t window = model.info().context_tokens; branch.tip()->end() >= window) {
-    return fail(ErrorCode::context_overflow, "prompt is too long: {} tokens > {} maximum", branch.tip()->end() + 1,
-                window);
-  }
+  HEARTH_TRY(check_prompt_fits(branch.tip()->end() + 1, model.info().context_tokens));
   return move_tip(&model, session.record, branch.tip(), 0, whole.image_files);
 }
 
@@ -193,38 +197,79 @@ Status ManagedSessions::change_tools(std::string_view tenant, std::string_view i
   }
   offer_search(tools);
   HEARTH_TRY(check_limits(0, tools.all().size()));
-  return pipeline_.store.settings.set_tools(held->session.record.id, tools);
+  return pipeline_.store.settings.set_tools(tenant, held->session.record.id, tools);
+}
+
+Status ManagedSessions::erase_claimed(std::span<const std::string> ids) {
+  for (const std::string& id : ids) {
+    pipeline_.running.wait_for_cancelled_work(id);
+  }
+  HEARTH_TRY(pipeline_.history.erase(ids));
+  for (const std::string& id : ids) {
+    caches_.erase(id);
+  }
+  return erase_elsewhere_(ids);
 }
 
 Status ManagedSessions::erase(std::string_view tenant, std::string_view id) {
   HEARTH_ASSIGN(const SessionRecord record, pipeline_.store.ledger.session(tenant, id));
-  // A session whose history is damaged can still be erased.
-  const auto held = claim(tenant, record.id);
-  if (!held.ok() && held.error().code != ErrorCode::damaged) {
-    return held.error();
-  }
-  pipeline_.running.wait_for_cancelled_work(record.id);
-  HEARTH_TRY(pipeline_.history.erase(record.id));
-  caches_.erase(record.id);
-  return erase_elsewhere_(record.id);
+  HEARTH_ASSIGN(const auto held, pipeline_.running.claim(record.id));
+  Status erased = erase_claimed(std::span(&record.id, 1));
+  HEARTH_TRY(pipeline_.store.empty_log());
+  return erased;
 }
 
-Result<std::vector<SessionRecord>> ManagedSessions::prune(const std::optional<std::string>& tenant, Duration age,
-                                                          bool dry_run) {
-  HEARTH_ASSIGN(std::vector<SessionRecord> unused,
-                pipeline_.store.ledger.sessions_unused_since(pipeline_.clock.now() - age));
-  std::vector<SessionRecord> erased;
-  for (SessionRecord& session : unused) {
-    if (session.tenant != tenant.value_or(session.tenant) || caches_.may_hold_promise(session.id)) {
+Status ManagedSessions::prune_batch(std::span<const SessionRecord> unused, std::vector<std::string>& erased) {
+  std::vector<std::shared_ptr<void>> claims;
+  std::vector<std::string> ids;
+  for (const SessionRecord& session : unused) {
+    // It may have been taken up again since it was listed.
+    const auto is_as_listed = [&] {
+      const auto now = pipeline_.store.ledger.session(session.tenant, session.id);
+      return now.ok() && now->used_at == session.used_at && !caches_.may_hold_promise(session.id);
+    };
+    if (!is_as_listed()) {
       continue;
     }
-    const Status status = dry_run ? Status() : erase(session.tenant, session.id);
-    if (status.ok()) {
-      erased.push_back(std::move(session));
-    } else if (status.error().code != ErrorCode::conflict && status.error().code != ErrorCode::not_found) {
-      return status.error();
+    if (auto held = pipeline_.running.claim(session.id); held.ok() && is_as_listed()) {
+      claims.push_back(*std::move(held));
+      ids.push_back(session.id);
     }
   }
+  HEARTH_TRY(ids.empty() ? Status() : erase_claimed(ids));
+  erased.insert(erased.end(), ids.begin(), ids.end());
+  return {};
+}
+
+Result<std::vector<std::string>> ManagedSessions::prune(const PruneRequest& request, const std::stop_token& stop) {
+  HEARTH_ASSIGN(std::vector<SessionRecord> unused,
+                pipeline_.store.ledger.sessions_unused_since(pipeline_.clock.now() - request.age));
+  std::erase_if(unused, [&](const SessionRecord& one) { return one.tenant != request.tenant.value_or(one.tenant); });
+  std::vector<std::string> erased;
+  if (request.dry_run) {
+    for (const SessionRecord& session : unused) {
+      if (!caches_.may_hold_promise(session.id)) {
+        erased.push_back(session.id);
+      }
+    }
+    return erased;
+  }
+  Status status;
+  std::optional<std::uint64_t> arrivals = pipeline_.running.arrivals_if_quiet();
+  for (std::span rest(unused); !rest.empty() && status.ok();) {
+    // Large batches write the least. But while turns arrive, small ones with pauses between them keep the waits short.
+    const std::optional<std::uint64_t> before = std::exchange(arrivals, pipeline_.running.arrivals_if_quiet());
+    const bool is_busy = !arrivals || arrivals != before;
+    const std::size_t count = is_busy ? (size_of_batch(rest) + 7) / 8 : size_of_batch(rest);
+    const Stopwatch batch(system_clock());
+    status = stop.stop_requested()
+                 ? fail(ErrorCode::cancelled, "hearth is stopping, and has erased {} sessions so far", erased.size())
+                 : prune_batch(rest.first(count), erased);
+    rest = rest.subspan(count);
+    std::this_thread::sleep_for(is_busy ? batch.elapsed() : Duration::zero());
+  }
+  HEARTH_TRY(unused.empty() ? Status() : pipeline_.store.empty_log());
+  HEARTH_TRY(status);
   return erased;
 }
 

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+#include <stop_token>
+
 #include "session/models/session_caches.h"
 #include "session/turn/pipeline.h"
 
@@ -34,6 +37,12 @@ struct Cancellation {
   bool reply_is_kept = false;
 };
 
+struct PruneRequest {
+  std::optional<std::string> tenant;  // Without one, every tenant's sessions are taken.
+  Duration age{};
+  bool dry_run = false;
+};
+
 // Sessions that a client addresses by id, and changes a step at a time. Thread-safe.
 // An id may be a prefix. A session takes one change at a time: a second gets a `conflict`.
 class ManagedSessions {
@@ -44,9 +53,10 @@ class ManagedSessions {
     std::shared_ptr<void> release;
   };
 
-  // `erase_elsewhere` erases what else holds a session's text.
-  ManagedSessions(Pipeline& pipeline, SessionCaches& caches,
-                  std::function<Status(const std::string& session)> erase_elsewhere)
+  // Erases what else holds these sessions' text.
+  using EraseElsewhere = std::function<Status(std::span<const std::string> sessions)>;
+
+  ManagedSessions(Pipeline& pipeline, SessionCaches& caches, EraseElsewhere erase_elsewhere)
       : pipeline_(pipeline), caches_(caches), erase_elsewhere_(std::move(erase_elsewhere)) {}
 
   [[nodiscard]] Result<std::shared_ptr<Claim>> claim(std::string_view tenant, std::string_view id);
@@ -64,9 +74,9 @@ class ManagedSessions {
   Status append(Model& model, std::string_view tenant, std::string_view id, Conversation addition);
   // Erases the text and the KV.
   Status erase(std::string_view tenant, std::string_view id);
-  // Erases the sessions that have been unused for `age` and hold no promise. With no tenant, it takes every tenant's.
-  [[nodiscard]] Result<std::vector<SessionRecord>> prune(const std::optional<std::string>& tenant, Duration age,
-                                                         bool dry_run);
+  // Erases the sessions that have been unused for the request's age and hold no promise, and gives their ids. It works
+  // in batches, between which turns are recorded.
+  [[nodiscard]] Result<std::vector<std::string>> prune(const PruneRequest& request, const std::stop_token& stop);
 
   // Names the session's end, and promises to keep it. A time to live of zero removes the name.
   Status set_breakpoint(Model& model, std::string_view tenant, std::string_view id, const std::string& name,
@@ -81,6 +91,8 @@ class ManagedSessions {
   Status replace_conversation(Model& model, Snapshot& session, Conversation conversation);
 
  private:
+  Status erase_claimed(std::span<const std::string> ids);
+  Status prune_batch(std::span<const SessionRecord> unused, std::vector<std::string>& erased);
   [[nodiscard]] Result<EntryRef> find_place(const Snapshot& session, const Place& place) const;
   // A time to live of zero ends the promise.
   Status set_promise(Model& model, const Snapshot& session, const std::string& name, Duration ttl);
@@ -90,7 +102,7 @@ class ManagedSessions {
 
   Pipeline& pipeline_;
   SessionCaches& caches_;
-  std::function<Status(const std::string&)> erase_elsewhere_;
+  EraseElsewhere erase_elsewhere_;
 };
 
 }  // namespace hearth::session

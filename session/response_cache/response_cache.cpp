@@ -17,7 +17,6 @@ constexpr std::size_t longest_embedded = 2000;
 constexpr Duration embedder_rest = std::chrono::seconds(10);
 constexpr Duration between_reports = std::chrono::minutes(1);
 
-constexpr std::array database_suffixes{"", "-wal", "-shm"};
 constexpr const char* damaged_suffix = ".damaged";
 
 bool uses_tools(const Message& message) {
@@ -50,7 +49,7 @@ Result<std::unique_ptr<ResponseCache>> ResponseCache::open(const std::filesystem
   if (!counted.ok() && counted.error().code == ErrorCode::damaged) {
     log::warning("{}; it is set aside, and the response cache starts empty", counted.error().message);
     store = counted.error();
-    for (const char* suffix : database_suffixes) {
+    for (const char* suffix : {"", "-wal", "-shm"}) {
       std::error_code ignored;
       std::filesystem::rename(file.string() + suffix, file.string() + damaged_suffix + suffix, ignored);
     }
@@ -60,18 +59,25 @@ Result<std::unique_ptr<ResponseCache>> ResponseCache::open(const std::filesystem
   return std::make_unique<ResponseCache>(std::move(opened), std::move(options), clock);
 }
 
-Status ResponseCache::erase_session(ResponseCache* open_cache, const std::filesystem::path& file,
-                                    const std::string& session) {
+Status ResponseCache::erase_sessions(ResponseCache* open_cache, const std::filesystem::path& file,
+                                     std::span<const std::string> sessions) {
+  std::vector<ReplyFilter> filters;
+  for (const std::string& session : sessions) {
+    filters.push_back({.session = session});
+  }
   std::error_code ignored;
-  // One that was set aside cannot be searched for the session's text.
-  for (const char* suffix : database_suffixes) {
-    std::filesystem::remove(file.string() + damaged_suffix + suffix, ignored);
+  // One that was set aside, or kept by a repair, cannot be searched for the session's text.
+  const std::string damaged_name = file.filename().string() + damaged_suffix;
+  for (const auto& other : std::filesystem::directory_iterator(file.parent_path(), ignored)) {
+    if (other.path().filename().string().starts_with(damaged_name)) {
+      std::filesystem::remove(other, ignored);
+    }
   }
   if (open_cache != nullptr) {
-    HEARTH_TRY(open_cache->erase({.session = session}));
+    HEARTH_TRY(open_cache->erase(filters));
   } else if (std::filesystem::exists(file, ignored)) {
     HEARTH_ASSIGN(const auto store, CachedReplies::open(file));
-    HEARTH_TRY(store->erase({.session = session}));
+    HEARTH_TRY(store->erase(filters));
   }
   return {};
 }
@@ -206,8 +212,8 @@ void ResponseCache::remember(const Question& question, const Search& search, Cac
   }
 }
 
-Result<std::size_t> ResponseCache::erase(const ReplyFilter& filter) {
-  HEARTH_ASSIGN(const CachedReplies::Places gone, store_->erase(filter));
+Result<std::size_t> ResponseCache::erase(std::span<const ReplyFilter> filters) {
+  HEARTH_ASSIGN(const CachedReplies::Places gone, store_->erase(filters));
   for (const ReplyPlace& place : gone) {
     index_.remove(place.scope, place.number);
   }

@@ -52,7 +52,8 @@ class ResponseCache {
   [[nodiscard]] static Result<std::unique_ptr<ResponseCache>> open(const std::filesystem::path& file,
                                                                    ResponseCacheOptions options, const Clock& clock);
   // `open_cache` is null if the cache is off. The file may still hold text from a time when it was on.
-  static Status erase_session(ResponseCache* open_cache, const std::filesystem::path& file, const std::string& session);
+  static Status erase_sessions(ResponseCache* open_cache, const std::filesystem::path& file,
+                               std::span<const std::string> sessions);
   ResponseCache(std::unique_ptr<CachedReplies> store, ResponseCacheOptions options, const Clock& clock);
 
   [[nodiscard]] bool excludes(const Conversation& conversation) const;
@@ -60,7 +61,8 @@ class ResponseCache {
   [[nodiscard]] Search search(const Question& question, const std::string& request_id, bool fresh = false);
   // `reply` has its text. The rest is taken from the row.
   void remember(const Question& question, const Search& search, CachedReply reply, const LedgerRow& row);
-  [[nodiscard]] Result<std::size_t> erase(const ReplyFilter& filter);
+  [[nodiscard]] Result<std::size_t> erase(std::span<const ReplyFilter> filters);
+  [[nodiscard]] Result<std::size_t> erase(const ReplyFilter& filter) { return erase(std::span(&filter, 1)); }
 
   [[nodiscard]] CachedReplies& store() { return *store_; }
 

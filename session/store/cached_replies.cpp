@@ -1,8 +1,8 @@
 #include "session/store/cached_replies.h"
 
 #include <array>
-#include <cstring>
 
+#include "session/store/encoding.h"
 #include "session/store/schema.h"
 
 namespace hearth::session {
@@ -43,7 +43,7 @@ END;
 )";
 
 // As for the main database, a released step is never edited.
-constexpr std::array replies_steps{replies_version_1};
+constexpr std::array replies_steps{sql::Step{replies_version_1}};
 
 constexpr std::string_view reply_columns =
     "id, tenant, session, model, tag, scope, key, upstream, upstream_id, prompt_tokens, output_tokens, seconds, cost, "
@@ -125,14 +125,27 @@ std::uint64_t stored_bytes(sql::Connection& database) {
 
 }  // namespace
 
+sql::Format sql::replies_format() {
+  return {replies_application_id, replies_steps};
+}
+
 Result<std::unique_ptr<CachedReplies>> CachedReplies::open(const std::filesystem::path& file) {
-  HEARTH_ASSIGN(auto connection, sql::open_versioned(file, replies_application_id, replies_steps));
+  HEARTH_ASSIGN(auto connection, sql::open_versioned(file, sql::replies_format()));
   return std::make_unique<CachedReplies>(std::move(connection));
 }
 
 CachedReplies::CachedReplies(std::unique_ptr<sql::Connection> connection) : connection_(std::move(connection)) {}
 
 CachedReplies::~CachedReplies() = default;
+
+sql::FileWatch& CachedReplies::watch() const {
+  return *connection_->watch();
+}
+
+Status CachedReplies::check_file() {
+  const std::scoped_lock lock(mutex_);
+  return connection_->check_file();
+}
 
 Result<CachedReply> CachedReplies::find(const Hash& key) const {
   const std::scoped_lock lock(mutex_);
@@ -200,13 +213,15 @@ Status CachedReplies::note_hit(std::int64_t number, Time now, const std::optiona
   });
 }
 
-Result<CachedReplies::Places> CachedReplies::erase(const ReplyFilter& filter) {
+Result<CachedReplies::Places> CachedReplies::erase(std::span<const ReplyFilter> filters) {
   const std::scoped_lock lock(mutex_);
   Places gone;
   HEARTH_TRY(connection_->transact([&] {
-    Filtered replies(*connection_, "DELETE FROM replies WHERE {} RETURNING scope, number", filter);
-    read_places(replies.query, gone);
-    Filtered(*connection_, "DELETE FROM semantic_hits WHERE {}", filter).query.run();
+    for (const ReplyFilter& filter : filters) {
+      Filtered replies(*connection_, "DELETE FROM replies WHERE {} RETURNING scope, number", filter);
+      read_places(replies.query, gone);
+      Filtered(*connection_, "DELETE FROM semantic_hits WHERE {}", filter).query.run();
+    }
   }));
   HEARTH_TRY(connection_->empty_log());
   return gone;
@@ -217,13 +232,10 @@ Status CachedReplies::for_each_vector(
   const std::scoped_lock lock(mutex_);
   sql::Query query = connection_->query("SELECT scope, number, vector FROM vectors WHERE embedder = ?");
   query.bind(embedder);
-  std::vector<float> vector;
   for (std::string bytes; query.next();) {
     ReplyPlace place;
     query.read(place.scope, place.number, bytes);
-    vector.resize(bytes.size() / sizeof(float));
-    if (!vector.empty()) {
-      std::memcpy(vector.data(), bytes.data(), vector.size() * sizeof(float));
+    if (const std::vector<float> vector = encoding::numbers_of<float>(bytes); !vector.empty()) {
       visit(place, vector);
     }
   }

@@ -17,7 +17,8 @@ namespace hearth::session {
 
 namespace sql {
 class Connection;
-}
+class FileWatch;
+}  // namespace sql
 
 // A reply that may be given again.
 struct CachedReply {
@@ -88,6 +89,10 @@ class CachedReplies {
   CachedReplies(const CachedReplies&) = delete;
   CachedReplies& operator=(const CachedReplies&) = delete;
 
+  [[nodiscard]] sql::FileWatch& watch() const;
+  // As `sql::Connection::check_file`.
+  Status check_file();
+
   // `not_found` if there is none, and also if the entry does not fit its checksum.
   [[nodiscard]] Result<CachedReply> find(const Hash& key) const;
   [[nodiscard]] Result<CachedReply> find(std::int64_t number) const;
@@ -96,7 +101,8 @@ class CachedReplies {
                                    Time expired_before, std::uint64_t most_bytes);
   Status note_hit(std::int64_t number, Time now, const std::optional<SemanticHit>& semantic);
   // Also erases the log of their hits, from the file too.
-  [[nodiscard]] Result<Places> erase(const ReplyFilter& filter);
+  [[nodiscard]] Result<Places> erase(std::span<const ReplyFilter> filters);
+  [[nodiscard]] Result<Places> erase(const ReplyFilter& filter) { return erase(std::span(&filter, 1)); }
 
   Status for_each_vector(const Hash& embedder,
                          const std::function<void(const ReplyPlace&, std::span<const float>)>& visit) const;

@@ -25,6 +25,17 @@ ColumnList collect(const ForEach& for_each) {
   return list;
 }
 
+// What one row adds to a total.
+std::string_view term_for(std::string_view total) {
+  if (total == "misses") {
+    return "cause != 0";
+  }
+  if (total == "avoided_calls") {
+    return "response_cache >= 2";
+  }
+  return total == "requests" ? "1" : total;
+}
+
 }  // namespace
 
 const ColumnList& request_columns() {
@@ -40,6 +51,15 @@ const ColumnList& session_columns() {
 const ColumnList& total_columns() {
   static const ColumnList list = collect<TokenTotals>(for_each_total<const TokenTotals, Collector>);
   return list;
+}
+
+std::string sums_of_requests() {
+  std::string sums;
+  const TokenTotals columns;
+  for_each_total(columns, [&](std::string_view name, const auto& /*member*/) {
+    sums += fmt::format(", total({})", term_for(name));
+  });
+  return sums;
 }
 
 }  // namespace hearth::session::sql

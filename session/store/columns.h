@@ -48,5 +48,7 @@ struct ColumnList {
 [[nodiscard]] const ColumnList& request_columns();
 [[nodiscard]] const ColumnList& session_columns();
 [[nodiscard]] const ColumnList& total_columns();
+// What works the totals out from a group of the ledger's rows, with a comma before each.
+[[nodiscard]] std::string sums_of_requests();
 
 }  // namespace hearth::session::sql

@@ -9,6 +9,7 @@
 namespace hearth::session::sql {
 
 class Connection;
+class FileWatch;
 
 // The connections to hearth.db. A read never waits for a write, and a long analysis never holds up a short read.
 class Database {
@@ -26,6 +27,7 @@ class Database {
   [[nodiscard]] Held write() { return writer_.hold(); }
   [[nodiscard]] Held read() { return reader_.hold(); }
   [[nodiscard]] Held analyse() { return analyst_.hold(); }
+  [[nodiscard]] FileWatch& watch() const { return *watch_; }
 
  private:
   struct Guarded {
@@ -38,6 +40,7 @@ class Database {
   Guarded writer_;
   Guarded reader_;
   Guarded analyst_;
+  std::shared_ptr<FileWatch> watch_;
 };
 
 }  // namespace hearth::session::sql

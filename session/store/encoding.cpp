@@ -1,7 +1,10 @@
 #include "session/store/encoding.h"
 
+#include <type_traits>
+
 #include "base/json/reader.h"
 #include "base/json/writer.h"
+#include "session/store/texts.h"
 
 namespace hearth::session::encoding {
 namespace {
@@ -58,6 +61,19 @@ bool decode_with(std::string_view text, const Read& read) {
   }
   return document.ok() && document->status().ok();
 }
+
+// These bytes open an entry, and its strings and tokens follow in this order.
+struct EntryHeader {
+  Hash key;
+  std::uint32_t message_bytes = 0;
+  std::uint32_t slot_edit_bytes = 0;
+  std::uint32_t file_edit_bytes = 0;
+  std::uint32_t token_bytes = 0;
+  std::uint32_t withdrawn_tokens = 0;
+  std::uint16_t kind = 0;
+  std::uint16_t open_turn = 0;  // It is one more than the role, or zero if no turn is open.
+};
+static_assert(sizeof(EntryHeader) == 40 && std::has_unique_object_representations_v<EntryHeader>);
 
 }  // namespace
 
@@ -158,6 +174,54 @@ bool decode(std::string_view text, std::vector<ListedFile>& files) {
                        file["text"].string()});
     }
   });
+}
+
+std::string encode(const EntryFields& fields, std::size_t token_bytes) {
+  const EntryHeader header{
+      .key = fields.key,
+      .message_bytes = static_cast<std::uint32_t>(fields.message.size()),
+      .slot_edit_bytes = static_cast<std::uint32_t>(fields.slot_edits.size()),
+      .file_edit_bytes = static_cast<std::uint32_t>(fields.file_edits.size()),
+      .token_bytes = static_cast<std::uint32_t>(token_bytes),
+      .withdrawn_tokens = fields.withdrawn_tokens,
+      .kind = static_cast<std::uint16_t>(fields.kind),
+      .open_turn = static_cast<std::uint16_t>(fields.open_turn ? static_cast<int>(*fields.open_turn) + 1 : 0)};
+  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
+  bytes.append(fields.message).append(fields.slot_edits).append(fields.file_edits);
+  return bytes;
+}
+
+std::string encode(const EntryRecord& record, const Hash& key) {
+  return encode({key, record.kind, record.open_turn, record.withdrawn_tokens,
+                 encode(record.message, record.provider_items), encode(record.slot_edits), encode(record.file_edits)},
+                bytes_of(record.tokens).size());
+}
+
+void add_segments(std::string_view fields, std::string_view tokens, std::vector<std::string_view>& segments) {
+  const std::vector<std::string_view> of_fields = sql::texts::segments_of_json(fields, sizeof(EntryHeader));
+  segments.insert(segments.end(), of_fields.begin(), of_fields.end());
+  segments.push_back(tokens);
+}
+
+bool decode_next(std::string_view& content, EntryRecord& record, Hash& key) {
+  bool is_whole = true;
+  const auto take = [&](std::size_t count) {
+    const std::string_view taken = content.substr(0, count);
+    content.remove_prefix(taken.size());
+    is_whole = is_whole && taken.size() == count;
+    return taken;
+  };
+  EntryHeader header;
+  take(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
+  key = header.key;
+  record.kind = static_cast<EntryKind>(header.kind);
+  record.open_turn = header.open_turn > 0 ? std::optional(static_cast<Role>(header.open_turn - 1)) : std::nullopt;
+  record.withdrawn_tokens = header.withdrawn_tokens;
+  const bool has_fields = decode(take(header.message_bytes), record.message, record.provider_items) &&
+                          decode(take(header.slot_edit_bytes), record.slot_edits) &&
+                          decode(take(header.file_edit_bytes), record.file_edits);
+  record.tokens = numbers_of<Token>(take(header.token_bytes));
+  return has_fields && is_whole;
 }
 
 }  // namespace hearth::session::encoding

@@ -19,6 +19,25 @@ namespace hearth::session::encoding {
 [[nodiscard]] bool decode(std::string_view text, std::vector<SlotEdit>& edits);
 [[nodiscard]] bool decode(std::string_view text, std::vector<ListedFile>& files);
 
+// What an entry holds beside its tokens, wherever in a tree it stands. The three strings are JSON.
+struct EntryFields {
+  Hash key;  // With the parent's id it gives the entry's; see `entry_id`.
+  EntryKind kind = EntryKind::message;
+  std::optional<Role> open_turn;
+  std::uint32_t withdrawn_tokens = 0;
+  std::string message;
+  std::string slot_edits;
+  std::string file_edits;
+};
+
+// An entry is stored as what these give, followed by its tokens.
+[[nodiscard]] std::string encode(const EntryFields& fields, std::size_t token_bytes);
+[[nodiscard]] std::string encode(const EntryRecord& record, const Hash& key);
+// Adds the segments in which `texts::put` is to store an entry. `fields` is what one of those two gave.
+void add_segments(std::string_view fields, std::string_view tokens, std::vector<std::string_view>& segments);
+// Takes one entry off the front of `content`. False if that is damaged.
+[[nodiscard]] bool decode_next(std::string_view& content, EntryRecord& record, Hash& key);
+
 template <typename Number>
 [[nodiscard]] std::string_view bytes_of(const std::vector<Number>& numbers) {
   return {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(Number)};

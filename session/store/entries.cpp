@@ -3,39 +3,44 @@
 #include "base/log.h"
 #include "session/store/encoding.h"
 #include "session/store/sqlite.h"
+#include "session/store/texts.h"
 
 namespace hearth::session {
 namespace {
 
-std::optional<StoredEntry> read_entry(sql::Query& query, const Hash& id) {
-  StoredEntry entry{.record = {.id = id}};
-  EntryRecord& record = entry.record;
-  std::string message;
-  std::string tokens;
-  std::string slot_edits;
-  std::string file_edits;
-  std::optional<std::string> instructions;
-  std::optional<std::string> tool_list;
-  query.read(record.parent, record.session, record.kind, message, tokens, record.render_id, record.open_turn);
-  query.read(instructions, tool_list, slot_edits, file_edits, record.withdrawn_tokens, record.first_request_keys);
-  query.read(record.rules, entry.paid_tokens);
+std::optional<StoredRow> read_row(sql::Connection& database, sql::Query& query, const Hash& id) {
+  StoredRow row;
+  EntryRecord common;
+  sql::texts::Number content = 0;
+  std::optional<sql::texts::Number> instructions;
+  std::optional<sql::texts::Number> tool_list;
+  query.read(common.parent, common.session, content, instructions, tool_list, common.render_id);
+  query.read(common.first_request_keys, common.rules, row.paid_tokens);
 
-  record.tokens = encoding::numbers_of<Token>(tokens);
-  bool whole = encoding::decode(message, record.message, record.provider_items) &&
-               encoding::decode(slot_edits, record.slot_edits) && encoding::decode(file_edits, record.file_edits);
+  const std::string bytes = sql::texts::get(database, content);
+  std::string_view rest = bytes;
+  bool whole = true;
+  while (whole && (row.entries.empty() || !rest.empty())) {
+    EntryRecord& entry = row.entries.emplace_back(common);
+    Hash key;
+    whole = encoding::decode_next(rest, entry, key);
+    entry.id = rest.empty() ? id : entry_id(entry.parent, key, entry.kind, entry.tokens);
+    common.parent = entry.id;
+  }
+  EntryRecord& record = row.entries.back();
   if (instructions) {
-    record.instructions = std::make_shared<const std::string>(std::move(*instructions));
+    record.instructions = std::make_shared<const std::string>(sql::texts::get(database, *instructions));
   }
   if (tool_list) {
     auto tools = std::make_shared<tools::ToolSet>();
-    whole = whole && encoding::decode(*tool_list, *tools);
+    whole = whole && encoding::decode(sql::texts::get(database, *tool_list), *tools);
     record.tools = std::move(tools);
   }
   if (!whole || (record.kind == EntryKind::head && (!record.instructions || !record.tools))) {
     log::warning("an entry of session {} is damaged, and will be rendered again", record.session);
     return std::nullopt;
   }
-  return entry;
+  return row;
 }
 
 // Binds the index's keys in the order path, path_without_ids, instructions_key, fingerprint, id.
@@ -45,10 +50,13 @@ sql::Query& bind_index_row(sql::Query& query, const IndexRow& row) {
                     row.fingerprint, row.entry);
 }
 
-void log_read_error(sql::Connection& database) {
-  if (const Status status = database.take_status(); !status.ok()) {
+// Tells whether there was one.
+bool log_read_error(sql::Connection& database) {
+  const Status status = database.take_status();
+  if (!status.ok()) {
     log::warning("cannot read the history: {}", status.error().message);
   }
+  return !status.ok();
 }
 
 template <typename... Parameters>
@@ -65,21 +73,19 @@ std::vector<Hash> select_hashes(sql::Connection& database, const std::string& te
 
 }  // namespace
 
-std::optional<StoredEntry> EntryTable::find(const Hash& id) const {
+std::optional<StoredRow> EntryTable::find(const Hash& id) const {
   const auto reader = database_.read();
   sql::Query query = reader->query(
-      "SELECT parent, entries.session, kind, message, tokens, dialect, open_turn, instructions, tools, amendments, "
-      "file_edits, withdrawn_tokens, first_request_keys, rules, paid_tokens "
-      "FROM entries JOIN entry_index USING (id) WHERE id = ?");
-  const bool found = query.bind(id).next();
-  log_read_error(*reader);
-  return found ? read_entry(query, id) : std::nullopt;
+      "SELECT parent, session, content, instructions, tools, render_id, first_request_keys, rules, paid_tokens "
+      "FROM entries WHERE id = ?");
+  std::optional<StoredRow> row = query.bind(id).next() ? read_row(*reader, query, id) : std::nullopt;
+  return log_read_error(*reader) ? std::nullopt : std::move(row);
 }
 
 std::vector<Hash> EntryTable::at(const PathQuery& wanted) const {
   const std::string text = fmt::format(
-      "SELECT entry_index.id FROM entry_index CROSS JOIN sessions ON sessions.id = session "
-      "WHERE {} = ?1 AND (?2 = '' OR hint IN ('', ?2)) AND {} ORDER BY entry_index.rowid DESC LIMIT ?4",
+      "SELECT entries.id FROM entries CROSS JOIN sessions ON sessions.id = session "
+      "WHERE {} = ?1 AND (?2 = '' OR hint IN ('', ?2)) AND {} ORDER BY entries.rowid DESC LIMIT ?4",
       wanted.ignores_ids ? "path_without_ids" : "path",
       wanted.instructions_key ? "instructions_key = ?3" : "?3 IS NULL");
   return select_hashes(*database_.read(), text, wanted.ignores_ids ? wanted.path.without_ids : wanted.path.with_ids,
@@ -87,13 +93,21 @@ std::vector<Hash> EntryTable::at(const PathQuery& wanted) const {
 }
 
 std::vector<Hash> EntryTable::with_fingerprint(const Hash& fingerprint, std::uint32_t limit) const {
+  return select_hashes(*database_.read(), "SELECT id FROM entries WHERE fingerprint = ? ORDER BY rowid DESC LIMIT ?",
+                       fingerprint, limit);
+}
+
+bool EntryTable::repeats(std::string_view session, const Hash& fingerprint, std::uint32_t count) const {
+  // The inner limit bounds the work when very many sessions have the same message.
   return select_hashes(*database_.read(),
-                       "SELECT id FROM entry_index WHERE fingerprint = ? ORDER BY rowid DESC LIMIT ?", fingerprint,
-                       limit);
+                       "SELECT id FROM (SELECT id, session FROM entries WHERE fingerprint = ? ORDER BY rowid DESC "
+                       "LIMIT 64) WHERE session = ? LIMIT ?",
+                       fingerprint, session, count)
+             .size() == count;
 }
 
 std::vector<Hash> EntryTable::of_session(std::string_view session) const {
-  return select_hashes(*database_.read(), "SELECT id FROM entry_index WHERE session = ? ORDER BY rowid", session);
+  return select_hashes(*database_.read(), "SELECT id FROM entries WHERE session = ? ORDER BY rowid", session);
 }
 
 Hash EntryTable::index_rules() const {
@@ -120,21 +134,36 @@ std::vector<HeadSample> EntryTable::head_samples(std::string_view tenant) const 
   return samples;
 }
 
-void EntryTable::insert(sql::Connection& database, const NewEntry& entry) {
-  const EntryRecord& record = *entry.record;
-  const auto instructions = entry.changes_instructions ? std::optional(*record.instructions) : std::nullopt;
-  const auto tools = entry.changes_tools ? std::optional(encoding::encode(*record.tools)) : std::nullopt;
-  database.query("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)")
-      .bind(record.id, record.parent, record.session, record.kind,
-            encoding::encode(record.message, record.provider_items))
-      .bind(sql::Blob{encoding::bytes_of(record.tokens)}, record.render_id, record.open_turn, instructions, tools)
-      .bind(encoding::encode(record.slot_edits), record.withdrawn_tokens, encoding::encode(record.file_edits))
-      .bind(record.first_request_keys, record.rules)
+void EntryTable::raise_paid_tokens(sql::Connection& database, const Hash& id, std::uint32_t tokens) {
+  database.query("UPDATE entries SET paid_tokens = max(paid_tokens, ?) WHERE id = ?").bind(tokens, id).run();
+}
+
+void EntryTable::insert(sql::Connection& database, std::string_view tenant, const NewRow& row) {
+  const EntryRecord& record = *row.entries.back().record;
+  raise_paid_tokens(database, record.id, row.paid_tokens);
+  // A request that ran at the same time may have stored the entry.
+  if (database.changed_rows() > 0) {
+    return;
+  }
+  std::vector<std::string> fields;
+  fields.reserve(row.entries.size());
+  std::vector<std::string_view> segments;
+  for (const KeyedEntry& entry : row.entries) {
+    encoding::add_segments(fields.emplace_back(encoding::encode(*entry.record, entry.key)),
+                           encoding::bytes_of(entry.record->tokens), segments);
+  }
+  const auto instructions = row.changes_instructions ? std::optional(*record.instructions) : std::nullopt;
+  const auto tools = row.changes_tools ? std::optional(encoding::encode(*record.tools)) : std::nullopt;
+  sql::Query query = database.query(
+      "INSERT INTO entries (path, path_without_ids, instructions_key, fingerprint, id, parent, session, content, "
+      "instructions, tools, render_id, first_request_keys, rules, paid_tokens) "
+      "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)");
+  bind_index_row(query, row.index)
+      .bind(row.entries.front().record->parent, record.session, sql::texts::put(database, tenant, segments))
+      .bind(sql::texts::put_if_set(database, tenant, instructions))
+      .bind(sql::texts::put_if_set(database, tenant, tools))
+      .bind(record.render_id, record.first_request_keys, record.rules, row.paid_tokens)
       .run();
-  sql::Query index = database.query(
-      "INSERT OR IGNORE INTO entry_index (path, path_without_ids, instructions_key, fingerprint, id, session, "
-      "paid_tokens) VALUES (?, ?, ?, ?, ?, ?, 0)");
-  bind_index_row(index, entry.index).bind(record.session).run();
 }
 
 void EntryTable::insert(sql::Connection& database, std::string_view tenant, const HeadSample& sample) {
@@ -155,7 +184,7 @@ Status EntryTable::rewrite_index(const std::vector<IndexRow>& rows) {
   return writer->transact([&] {
     for (const IndexRow& row : rows) {
       sql::Query query = writer->query(
-          "UPDATE entry_index SET path = ?, path_without_ids = ?, instructions_key = ?, fingerprint = ? WHERE id = ?");
+          "UPDATE entries SET path = ?, path_without_ids = ?, instructions_key = ?, fingerprint = ? WHERE id = ?");
       bind_index_row(query, row).run();
     }
   });

@@ -19,11 +19,21 @@ struct IndexRow {
   std::optional<Hash> fingerprint;  // It finds the entry even after the conversation's beginning was edited.
 };
 
-struct NewEntry {
+struct KeyedEntry {
   const EntryRecord* record = nullptr;
+  Hash key;  // as for `entry_id`
+};
+
+// A row holds one entry, which can be found by its id and its keys, and may hold the entries just above it too. Those
+// are only read on the way to it, so a branch that is rendered again under a new head takes a few rows and not one for
+// each message. They must have the ids that `entry_id` gives, change neither instructions nor tools, and agree with the
+// row's entry in `render_id`, `first_request_keys` and `rules`.
+struct NewRow {
+  std::vector<KeyedEntry> entries;  // The row's own is the last.
   bool changes_instructions = false;
   bool changes_tools = false;
   IndexRow index;
+  std::uint32_t paid_tokens = 0;
 };
 
 struct PathQuery {
@@ -34,8 +44,8 @@ struct PathQuery {
   std::uint32_t limit = 1;
 };
 
-struct StoredEntry {
-  EntryRecord record;
+struct StoredRow {
+  std::vector<EntryRecord> entries;  // The row's own is the last.
   std::uint32_t paid_tokens = 0;
 };
 
@@ -46,10 +56,12 @@ class EntryTable {
  public:
   explicit EntryTable(sql::Database& database) : database_(database) {}
 
-  [[nodiscard]] std::optional<StoredEntry> find(const Hash& id) const;
+  [[nodiscard]] std::optional<StoredRow> find(const Hash& id) const;
   // These two give the newest entry first.
   [[nodiscard]] std::vector<Hash> at(const PathQuery& wanted) const;
   [[nodiscard]] std::vector<Hash> with_fingerprint(const Hash& fingerprint, std::uint32_t limit) const;
+  // Tells whether `count` or more of the newest rows with this fingerprint are the session's.
+  [[nodiscard]] bool repeats(std::string_view session, const Hash& fingerprint, std::uint32_t count) const;
   // These two give the oldest first, so parents come before their children.
   [[nodiscard]] std::vector<Hash> of_session(std::string_view session) const;
   [[nodiscard]] std::vector<HeadSample> head_samples(std::string_view tenant) const;
@@ -59,8 +71,9 @@ class EntryTable {
   Status set_index_rules(const Hash& digest);
   Status rewrite_index(const std::vector<IndexRow>& rows);
 
-  // These two are steps of the caller's transaction.
-  static void insert(sql::Connection& database, const NewEntry& entry);
+  // These three are steps of the caller's transaction.
+  static void raise_paid_tokens(sql::Connection& database, const Hash& id, std::uint32_t tokens);
+  static void insert(sql::Connection& database, std::string_view tenant, const NewRow& row);
   static void insert(sql::Connection& database, std::string_view tenant, const HeadSample& sample);
 
  private:

@@ -109,4 +109,15 @@ std::string ImageTable::put_back_in(sql::Connection& database, std::string_view 
   return whole.append(json);
 }
 
+bool ImageTable::lacks_one_of(sql::Connection& database, std::string_view json) {
+  for (std::size_t at = json.find(image_reference); at != std::string_view::npos; at = json.find(image_reference)) {
+    json.remove_prefix(at + 1);
+    const Result<std::uint64_t> number = parse_count(json.substr(0, json.find('"')));
+    if (!number.ok() || !database.query("SELECT 1 FROM images WHERE number = ?").bind(*number).next()) {
+      return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace hearth::session

@@ -24,6 +24,8 @@ class ImageTable {
                                                std::string_view session, std::string_view json);
   [[nodiscard]] static std::string put_back_in(sql::Connection& database, std::string_view tenant,
                                                std::string_view json);
+  // Whether such JSON refers to an image that is not there.
+  [[nodiscard]] static bool lacks_one_of(sql::Connection& database, std::string_view json);
 
  private:
   sql::Database& database_;

@@ -53,17 +53,6 @@ std::string with_prefix(std::string_view prefix, std::string_view id) {
   return id.starts_with(prefix) ? std::string(id) : std::string(prefix).append(id);
 }
 
-// What one row adds to a total.
-std::string_view term_for(std::string_view total) {
-  if (total == "misses") {
-    return "cause != 0";
-  }
-  if (total == "avoided_calls") {
-    return "response_cache >= 2";
-  }
-  return total == "requests" ? "1" : total;
-}
-
 }  // namespace
 
 Result<SessionRecord> Ledger::session(std::string_view tenant, std::string_view id) const {
@@ -124,6 +113,10 @@ Result<std::vector<SessionRecord>> Ledger::sessions_unused_since(Time time) cons
   return select<SessionRecord>(*database_.analyse(), "used_at < ?", time);
 }
 
+Result<std::vector<SessionRecord>> Ledger::latest_sessions(std::uint32_t limit) const {
+  return select<SessionRecord>(*database_.analyse(), "1 ORDER BY used_at DESC LIMIT ?", limit);
+}
+
 Result<std::vector<SessionRecord>> Ledger::sessions_on(std::string_view model, Time used_since,
                                                        std::uint32_t limit) const {
   return select<SessionRecord>(*database_.analyse(), "model = ? AND used_at >= ? ORDER BY used_at DESC LIMIT ?", model,
@@ -147,11 +140,7 @@ Result<IdleWorkByReason> Ledger::idle_work(std::string_view tenant, Time since) 
     query.read(reason);
     if (reason < by_reason.size()) {
       IdleWork& work = by_reason.at(reason);
-      query.read(work.runs);
-      query.read(work.computed_tokens);
-      query.read(work.restored_tokens);
-      query.read(work.seconds);
-      query.read(work.cost);
+      query.read(work.runs, work.computed_tokens, work.restored_tokens, work.seconds, work.cost);
     }
   }
   return reader->checked(by_reason);
@@ -172,15 +161,10 @@ Result<NumberedRows> Ledger::requests_after(std::string_view tenant, std::option
 Result<std::vector<ReportRow>> Ledger::report(std::string_view tenant, const ReportFilter& filter) const {
   constexpr std::array<std::string_view, 5> keys{"date(started_at / 1000000, 'unixepoch', 'localtime')", "session",
                                                  "model", "cause", "started_at / ?3 * ?3 / 1000000"};
-  std::string sums;
-  const TokenTotals columns;
-  for_each_total(columns, [&](std::string_view name, const auto& /*member*/) {
-    sums += fmt::format(", total({})", term_for(name));
-  });
   const auto analyst = database_.analyse();
   sql::Query query = analyst->query(
       fmt::format("SELECT {}{} FROM requests WHERE tenant = ?1 AND started_at >= ?2 GROUP BY 1 ORDER BY 1",
-                  keys.at(static_cast<std::size_t>(filter.by)), sums));
+                  keys.at(static_cast<std::size_t>(filter.by)), sql::sums_of_requests()));
   query.bind(tenant, filter.since);
   if (filter.by == Grouping::time) {
     query.bind(filter.step.count());
@@ -195,7 +179,8 @@ Result<std::vector<ReportRow>> Ledger::report(std::string_view tenant, const Rep
 
 Result<Repeats> Ledger::repeats(std::string_view tenant, Time since, Duration ttl, bool reworded) const {
   const auto analyst = database_.analyse();
-  // A stored reply serves until it expires, which spans of `ttl` from the first asking stand in for.
+  // A cached reply would serve until it expires. To approximate that, the time since a question was first asked is cut
+  // into spans of `ttl`, and every request in a span but the first counts as a repeat.
   sql::Query query = analyst->query(
       fmt::format("WITH asked AS (SELECT {0}, started_at, total_seconds, cost, response_cache,"
                   " (started_at - min(started_at) OVER (PARTITION BY {0})) / ?3 AS span FROM requests "

@@ -69,7 +69,8 @@ class Ledger {
   // Counts equal questions within `ttl` of each other. With `reworded`, plain rewordings count as equal.
   [[nodiscard]] Result<Repeats> repeats(std::string_view tenant, Time since, Duration ttl, bool reworded) const;
 
-  // The rest look at all tenants. The first two give the newest first.
+  // The rest look at all tenants. The first three give the newest first.
+  [[nodiscard]] Result<std::vector<SessionRecord>> latest_sessions(std::uint32_t limit) const;
   [[nodiscard]] Result<std::vector<SessionRecord>> sessions_on(std::string_view model, Time used_since,
                                                                std::uint32_t limit) const;
   [[nodiscard]] Result<std::vector<SessionRecord>> pinned_sessions_on(std::string_view model) const;

@@ -17,7 +17,8 @@ Status back_up(const std::filesystem::path& database, const std::filesystem::pat
   if (!file.valid()) {
     return file_error("create", unfinished);
   }
-  Status status = source->run("VACUUM INTO ?", unfinished);
+  source->query("VACUUM INTO ?").bind(unfinished).run();
+  Status status = source->take_status();
   if (status.ok() && (!platform::flush_to_disk(file) || rename(unfinished.c_str(), copy.c_str()) != 0)) {
     status = file_error("write", copy);
   }

@@ -1,11 +1,16 @@
 #include "session/store/schema.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <array>
 
 #include "base/files.h"
+#include "base/log.h"
 #include "session/store/database.h"
+#include "session/store/file_watch.h"
+#include "session/store/migration.h"
+#include "session/store/scrubbing.h"
 
 namespace hearth::session::sql {
 namespace {
@@ -127,22 +132,85 @@ CREATE TABLE idle_work (
 ALTER TABLE session_settings ADD COLUMN instructions TEXT;
 )";
 
-// A released step is never edited: add one.
-constexpr std::array main_steps{version_1, version_2, version_3, version_4};
+// Texts and tokens lie in `pieces`, as texts.h describes, and the columns that `text_users` lists hold their numbers.
+// Uses are counted apart from the bytes, so that counting never moves text from page to page.
+// The `content` of a row of `entries` holds all entries after `parent` up to `id`; see entries.h and encoding.h.
+constexpr const char* version_5 = R"(
+CREATE TABLE pieces (
+  number INTEGER PRIMARY KEY, tenant TEXT NOT NULL, key BLOB NOT NULL, is_list INTEGER NOT NULL, bytes BLOB NOT NULL);
+CREATE TABLE piece_uses (
+  tenant TEXT NOT NULL, key BLOB NOT NULL, piece INTEGER NOT NULL, uses INTEGER NOT NULL,
+  PRIMARY KEY (tenant, key)) WITHOUT ROWID;
 
-std::int64_t read_number(Connection& connection, const std::string& text) {
-  std::int64_t number = 0;
-  connection.query(text).read_first(number);
-  return number;
+ALTER TABLE entries RENAME TO old_entries;
+DROP INDEX entries_by_path;
+DROP INDEX entries_by_path_without_ids;
+DROP INDEX entries_by_path_and_head;
+DROP INDEX entries_by_fingerprint;
+DROP INDEX entries_by_session;
+CREATE TABLE entries (
+  id BLOB PRIMARY KEY, parent BLOB NOT NULL, session TEXT NOT NULL, content INTEGER NOT NULL,
+  instructions INTEGER, tools INTEGER, render_id BLOB NOT NULL, first_request_keys INTEGER NOT NULL,
+  rules BLOB NOT NULL, paid_tokens INTEGER NOT NULL,
+  path BLOB, path_without_ids BLOB, instructions_key BLOB NOT NULL, fingerprint BLOB);
+CREATE INDEX entries_by_path ON entries (path) WHERE path IS NOT NULL;
+CREATE INDEX entries_by_path_without_ids ON entries (path_without_ids) WHERE path_without_ids IS NOT NULL;
+CREATE INDEX entries_by_path_and_head ON entries (path, instructions_key) WHERE path IS NOT NULL;
+CREATE INDEX entries_by_fingerprint ON entries (fingerprint) WHERE fingerprint IS NOT NULL;
+CREATE INDEX entries_by_session ON entries (session);
+
+ALTER TABLE responses RENAME TO old_responses;
+DROP INDEX responses_by_session;
+CREATE TABLE responses (
+  id TEXT PRIMARY KEY, tenant TEXT NOT NULL, session TEXT NOT NULL, previous_id TEXT NOT NULL,
+  input INTEGER NOT NULL, body INTEGER NOT NULL);
+CREATE INDEX responses_by_session ON responses (session);
+
+ALTER TABLE session_settings RENAME TO old_session_settings;
+CREATE TABLE session_settings (session TEXT PRIMARY KEY, tools INTEGER, pin INTEGER, instructions INTEGER);
+
+CREATE VIEW text_users (session, text) AS
+  SELECT session, content FROM entries UNION ALL SELECT session, instructions FROM entries UNION ALL
+  SELECT session, tools FROM entries UNION ALL SELECT session, input FROM responses UNION ALL
+  SELECT session, body FROM responses UNION ALL SELECT session, tools FROM session_settings UNION ALL
+  SELECT session, instructions FROM session_settings;
+)";
+
+// A released step is never edited: add one.
+constexpr std::array main_steps{Step{version_1}, Step{version_2}, Step{version_3}, Step{version_4},
+                                Step{version_5, move_texts_into_pieces}};
+
+Status migrate(Connection& connection, const Format& format) {
+  return connection.transact([&] {
+    // On a file system that cannot lock a folder, another process may have migrated it meanwhile.
+    const auto version = static_cast<std::size_t>(connection.read_number("PRAGMA user_version"));
+    for (std::size_t index = version; index < format.steps.size(); ++index) {
+      format.steps[index].apply_to(connection);
+      connection.run_script(
+          fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", format.application_id, index + 1)
+              .c_str());
+    }
+  });
 }
 
-Status prepare_schema(Connection& connection, const std::filesystem::path& file, std::int64_t application_id,
-                      std::span<const char* const> steps) {
-  const bool empty = read_number(connection, "SELECT count(*) FROM sqlite_schema") == 0;
-  const std::int64_t owner = read_number(connection, "PRAGMA application_id");
-  const auto version = static_cast<std::size_t>(read_number(connection, "PRAGMA user_version"));
+// With `auto_vacuum`, each commit cuts the pages that it has freed off the file. An older file has to be rebuilt for
+// that, which is one transaction too. If it is interrupted, the next start does it.
+Status make_shrinkable(Connection& connection) {
+  if (connection.read_number("PRAGMA auto_vacuum") != 0) {
+    return connection.take_status();
+  }
+  connection.run_script("PRAGMA auto_vacuum = FULL; VACUUM");
   HEARTH_TRY(connection.take_status());
-  if (!empty && owner != application_id) {
+  return connection.empty_log();
+}
+
+Status prepare_schema(Connection& connection, const std::filesystem::path& file, const Format& format) {
+  const std::span<const Step> steps = format.steps;
+  const bool empty = connection.read_number("SELECT count(*) FROM sqlite_schema") == 0;
+  const std::int64_t owner = connection.read_number("PRAGMA application_id");
+  const auto version = static_cast<std::size_t>(connection.read_number("PRAGMA user_version"));
+  HEARTH_TRY(connection.take_status());
+  if (!empty && owner != format.application_id) {
     return fail(ErrorCode::damaged, "{} is not a hearth database", file.string());
   }
   if (version > steps.size()) {
@@ -151,35 +219,67 @@ Status prepare_schema(Connection& connection, const std::filesystem::path& file,
   }
   // Without this, SQLite on macOS leaves its writes in the drive's cache. Elsewhere it changes nothing.
   connection.run_script("PRAGMA fullfsync = ON");
+  connection.run_script(fmt::format("PRAGMA max_page_count = {}", most_pages).c_str());
+  if (empty) {
+    connection.run_script("PRAGMA auto_vacuum = FULL");
+  }
   // In WAL mode a commit survives the death of the process without waiting for the disk.
   connection.run_script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON");
-  return connection.transact([&] {
-    for (std::size_t step = version; step < steps.size(); ++step) {
-      connection.run_script(steps[step]);
-      connection.run_script(
-          fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, step + 1).c_str());
-    }
-  });
+  HEARTH_TRY(connection.take_status());
+  const bool is_upgrade = !empty && version < steps.size();
+  if (is_upgrade) {
+    log::info("upgrading {} from format version {} to {}; stopping meanwhile loses nothing", file.string(), version,
+              steps.size());
+  }
+  Status status = version < steps.size() ? migrate(connection, format) : Status();
+  if (status.ok() && is_upgrade) {
+    log::info("upgrading the database: giving back the space that is free now");
+  }
+  status = status.ok() ? make_shrinkable(connection) : status;
+  if (!status.ok() && !empty && status.error().code == ErrorCode::io) {
+    return fail(ErrorCode::io, "{}; nothing is lost, and the next start upgrades the database", status.error().message);
+  }
+  return status;
 }
 
 }  // namespace
 
-Result<std::unique_ptr<Connection>> open_versioned(const std::filesystem::path& file, std::int64_t application_id,
-                                                   std::span<const char* const> steps) {
+void Step::apply_to(Connection& connection) const {
+  connection.run_script(script);
+  if (then != nullptr) {
+    then(connection);
+  }
+}
+
+Format main_format() {
+  return {main_application_id, main_steps};
+}
+
+Result<std::unique_ptr<Connection>> open_versioned(const std::filesystem::path& file, const Format& format) {
   // The file will hold conversations, and SQLite would let everyone read it. One that exists is not opened here:
   // closing it again would drop the locks that this process has on it.
   if (!FileDescriptor(::open(file.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600)).valid() && errno != EEXIST) {
     return file_error("open", file);
   }
+  // An upgrade may take far longer than SQLite waits for a lock, so a second hearth waits for it here.
+  const FileDescriptor folder(::open(behind_links(file).parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  flock(folder.get(), LOCK_EX);
   HEARTH_ASSIGN(auto connection, Connection::open(file, true));
-  HEARTH_TRY(prepare_schema(*connection, file, application_id, steps));
+  HEARTH_TRY(prepare_schema(*connection, file, format));
+  // The first read in WAL mode makes the log, which the watch must find.
+  static_cast<void>(connection->read_number("PRAGMA user_version"));
+  HEARTH_TRY(connection->take_status());
+  connection->report_to(std::make_shared<FileWatch>(file));
   return connection;
 }
 
 Status Database::open(const std::filesystem::path& file) {
-  HEARTH_ASSIGN(writer_.connection, open_versioned(file, main_application_id, main_steps));
+  HEARTH_ASSIGN(writer_.connection, open_versioned(file, main_format()));
   HEARTH_ASSIGN(reader_.connection, Connection::open(file, false));
   HEARTH_ASSIGN(analyst_.connection, Connection::open(file, false));
+  watch_ = writer_.connection->watch();
+  reader_.connection->report_to(watch_);
+  analyst_.connection->report_to(watch_);
   return {};
 }
 

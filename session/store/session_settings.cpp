@@ -2,17 +2,43 @@
 
 #include "session/store/encoding.h"
 #include "session/store/sqlite.h"
+#include "session/store/texts.h"
 
 namespace hearth::session {
+namespace {
+
+Status set_text(sql::Connection& database, std::string_view tenant, std::string_view session, std::string_view column,
+                std::string_view text) {
+  return database.transact([&] {
+    std::optional<sql::texts::Number> before;
+    database.query(fmt::format("SELECT {} FROM session_settings WHERE session = ?", column))
+        .bind(session)
+        .read_first(before);
+    database
+        .query(fmt::format(
+            "INSERT INTO session_settings (session, {0}) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET {0} = ?2", column))
+        .bind(session, sql::texts::put(database, tenant, text))
+        .run();
+    if (before) {
+      sql::texts::release(database, *before);
+    }
+  });
+}
+
+}  // namespace
 
 Result<SessionSettings> SettingsTable::of(std::string_view session) const {
   const auto reader = database_.read();
   SessionSettings settings;
-  std::optional<std::string> tool_list;
+  std::optional<sql::texts::Number> tools;
+  std::optional<sql::texts::Number> instructions;
   std::optional<std::int64_t> pin;
-  reader->query("SELECT tools, pin, instructions FROM session_settings WHERE session = ?")
-      .bind(session)
-      .read_first(tool_list, pin, settings.instructions);
+  sql::Query row = reader->query("SELECT tools, pin, instructions FROM session_settings WHERE session = ?");
+  row.bind(session).read_first(tools, pin, instructions);
+  const auto tool_list = tools ? std::optional(sql::texts::get(*reader, *tools)) : std::nullopt;
+  if (instructions) {
+    settings.instructions = sql::texts::get(*reader, *instructions);
+  }
   sql::Query query = reader->query("SELECT name, entry FROM breakpoints WHERE session = ?");
   query.bind(session);
   for (std::string name; query.next();) {
@@ -29,17 +55,13 @@ Result<SessionSettings> SettingsTable::of(std::string_view session) const {
   return settings;
 }
 
-Status SettingsTable::set_tools(std::string_view session, const tools::ToolSet& tools) {
-  return database_.write()->run(
-      "INSERT INTO session_settings (session, tools) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET tools = ?2", session,
-      encoding::encode(tools));
+Status SettingsTable::set_tools(std::string_view tenant, std::string_view session, const tools::ToolSet& tools) {
+  return set_text(*database_.write(), tenant, session, "tools", encoding::encode(tools));
 }
 
-Status SettingsTable::set_instructions(std::string_view session, std::string_view instructions) {
-  return database_.write()->run(
-      "INSERT INTO session_settings (session, instructions) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET instructions = "
-      "?2",
-      session, instructions);
+Status SettingsTable::set_instructions(std::string_view tenant, std::string_view session,
+                                       std::string_view instructions) {
+  return set_text(*database_.write(), tenant, session, "instructions", instructions);
 }
 
 Status SettingsTable::set_pin(std::string_view session, std::optional<Duration> pin) {

@@ -20,8 +20,8 @@ class SettingsTable {
   explicit SettingsTable(sql::Database& database) : database_(database) {}
 
   [[nodiscard]] Result<SessionSettings> of(std::string_view session) const;
-  Status set_tools(std::string_view session, const tools::ToolSet& tools);
-  Status set_instructions(std::string_view session, std::string_view instructions);
+  Status set_tools(std::string_view tenant, std::string_view session, const tools::ToolSet& tools);
+  Status set_instructions(std::string_view tenant, std::string_view session, std::string_view instructions);
   Status set_pin(std::string_view session, std::optional<Duration> pin);
   Status set_breakpoint(std::string_view session, std::string_view name, const std::optional<Hash>& entry);
 

@@ -8,6 +8,8 @@
 
 #include "base/json/reader.h"
 #include "base/json/writer.h"
+#include "session/store/file_watch.h"
+#include "session/store/scrubbing.h"
 
 namespace hearth::session::sql {
 
@@ -111,7 +113,8 @@ Result<std::unique_ptr<Connection>> Connection::open(const std::filesystem::path
   auto connection = std::make_unique<Connection>();
   connection->file_ = file.string();
   const int access = writable ? SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE : SQLITE_OPEN_READONLY;
-  if (sqlite3_open_v2(file.c_str(), &connection->database_, access | SQLITE_OPEN_NOMUTEX, nullptr) != SQLITE_OK) {
+  if (sqlite3_open_v2(file.c_str(), &connection->database_, access | SQLITE_OPEN_NOMUTEX, scrubbing_vfs()) !=
+      SQLITE_OK) {
     connection->note_error();
   }
   sqlite3_busy_timeout(connection->database_, busy_milliseconds);
@@ -120,6 +123,9 @@ Result<std::unique_ptr<Connection>> Connection::open(const std::filesystem::path
 }
 
 Connection::~Connection() {
+  if (watch_ && watch_->has_vanished() && sqlite3_db_readonly(database_, "main") == 0) {
+    static_cast<void>(check_file());
+  }
   for (const auto& [text, statement] : statements_) {
     sqlite3_finalize(statement);
   }
@@ -141,10 +147,56 @@ void Connection::run_script(const char* text) {
   }
 }
 
+std::int64_t Connection::read_number(const std::string& text) {
+  std::int64_t number = 0;
+  query(text).read_first(number);
+  return number;
+}
+
 void Connection::note_error() {
   const int code = sqlite3_errcode(database_);
-  const bool damaged = code == SQLITE_CORRUPT || code == SQLITE_NOTADB;
-  error_ = fail(damaged ? ErrorCode::damaged : ErrorCode::io, "{}: {}", file_, sqlite3_errmsg(database_));
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
+    note_damage(sqlite3_errmsg(database_));
+  } else {
+    error_ = fail(ErrorCode::io, "{}: {}", file_, sqlite3_errmsg(database_));
+  }
+}
+
+void Connection::note_damage(std::string_view symptom) {
+  // After an error nothing is found, and that is no damage.
+  if (error_) {
+    return;
+  }
+  error_ = damage_error(file_, symptom);
+  if (watch_) {
+    watch_->note_damage(symptom);
+  }
+}
+
+std::int64_t Connection::last_row_number() const {
+  return sqlite3_last_insert_rowid(database_);
+}
+
+int Connection::changed_rows() const {
+  return sqlite3_changes(database_);
+}
+
+Status Connection::check_file() {
+  if (!watch_) {
+    return {};
+  }
+  const bool has_vanished = watch_->has_vanished();
+  if (!has_vanished && watch_->was_written()) {
+    watch_->check_pages(true);
+    watch_->note_write();
+  }
+  // The log's pages go to a vanished file too, wherever that is now. Left in the log, they would be laid over another
+  // database that has taken its place, or be lost with a log that was deleted.
+  if (has_vanished || log_must_be_emptied_) {
+    static_cast<void>(empty_log());
+  }
+  const std::optional<Error> fault = watch_->fault();
+  return fault ? *fault : Status();
 }
 
 Status Connection::take_status() {
@@ -157,10 +209,12 @@ Status Connection::end_transaction() {
     sqlite3_exec(database_, "ROLLBACK", nullptr, nullptr, nullptr);
   }
   Status status = take_status();
-  if (log_must_be_emptied_) {
-    static_cast<void>(empty_log());
+  if (!watch_) {
+    return status;
   }
-  return status;
+  watch_->note_write();
+  // The file may have vanished during the transaction.
+  return status.ok() ? check_file() : status;
 }
 
 Status Connection::empty_log() {
@@ -172,8 +226,24 @@ Status Connection::empty_log() {
   if (code != SQLITE_OK && code != SQLITE_BUSY) {
     note_error();
   }
+  // Cached pages have not been scrubbed, and would bring erased text back into the log.
+  sqlite3_db_release_memory(database_);
   sqlite3_busy_timeout(database_, busy_milliseconds);
+  if (watch_) {
+    watch_->note_write();
+  }
   return take_status();
+}
+
+Status check_pages(const std::filesystem::path& file, bool thorough, std::shared_ptr<FileWatch> watch) {
+  HEARTH_ASSIGN(const auto connection, Connection::open(file, false));
+  connection->report_to(std::move(watch));
+  std::string verdict = "ok";
+  connection->query(thorough ? "PRAGMA integrity_check(1)" : "PRAGMA quick_check(1)").read_first(verdict);
+  if (verdict != "ok") {
+    connection->note_damage("SQLite's check of its pages fails");
+  }
+  return connection->take_status();
 }
 
 }  // namespace hearth::session::sql

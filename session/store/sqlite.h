@@ -27,6 +27,7 @@ template <typename T>
 concept Whole = std::integral<T> || std::is_enum_v<T>;
 
 class Connection;
+class FileWatch;
 
 // One use of a prepared statement. Parameters are bound, and columns read, from left to right.
 class Query {
@@ -113,13 +114,17 @@ class Connection {
 
   // Statements are prepared once and kept. Only one query with the same text may be alive.
   [[nodiscard]] Query query(const std::string& text);
-  // Runs a statement that gives no rows, and hands over any error. It is not for use inside a transaction.
+  // Runs a statement that gives no rows, as a transaction of its own.
   template <typename... Parameters>
   Status run(const std::string& text, const Parameters&... parameters) {
-    query(text).bind(parameters...).run();
-    return take_status();
+    return transact([&] { query(text).bind(parameters...).run(); });
   }
+  // These two are about the last statement that wrote.
+  [[nodiscard]] std::int64_t last_row_number() const;
+  [[nodiscard]] int changed_rows() const;
   void run_script(const char* text);
+  // Gives the first column of the query's first row, or 0 if there is no row.
+  [[nodiscard]] std::int64_t read_number(const std::string& text);
   Status take_status();
   // Gives what was read, unless there has been an error.
   template <typename T>
@@ -128,12 +133,21 @@ class Connection {
     return value;
   }
   // Deleted pages are zeroed, but older copies of them lie in the log until this empties it. If a reader is in the way,
-  // it is tried again after each transaction.
+  // `check_file` tries again.
   Status empty_log();
+
+  // From now on the watch is told of damage, and no transaction succeeds while it knows of a fault.
+  void report_to(std::shared_ptr<FileWatch> watch) { watch_ = std::move(watch); }
+  [[nodiscard]] const std::shared_ptr<FileWatch>& watch() const { return watch_; }
+  // For damage that SQLite cannot see. It counts as an error.
+  void note_damage(std::string_view symptom);
+  // Gives the watch's fault. If another program has written to the file, all of it is checked first. For the writer.
+  Status check_file();
 
   // Runs `work` in a transaction: all of it is stored, or none.
   template <typename Work>
   Status transact(const Work& work) {
+    HEARTH_TRY(check_file());
     query("BEGIN IMMEDIATE").run();
     work();
     query("COMMIT").run();
@@ -150,6 +164,11 @@ class Connection {
   std::unordered_map<std::string, sqlite3_stmt*> statements_;
   std::optional<Error> error_;
   bool log_must_be_emptied_ = false;
+  std::shared_ptr<FileWatch> watch_;
 };
+
+// Reads every page of the database through a connection of its own, which has none of them cached. `thorough` also
+// compares the indexes with their tables. A watch is told of any damage.
+Status check_pages(const std::filesystem::path& file, bool thorough, std::shared_ptr<FileWatch> watch = nullptr);
 
 }  // namespace hearth::session::sql

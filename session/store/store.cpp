@@ -2,6 +2,7 @@
 
 #include "session/store/columns.h"
 #include "session/store/sqlite.h"
+#include "session/store/texts.h"
 
 namespace hearth::session {
 namespace {
@@ -43,6 +44,17 @@ void write_session(sql::Connection& database, const SessionRecord& session) {
   query.run();
 }
 
+void touch_session(sql::Connection& database, const SessionRecord& session) {
+  // The first column is the id.
+  static const std::string text = fmt::format(
+      "INSERT INTO sessions ({}) SELECT {} WHERE EXISTS (SELECT 1 FROM sessions WHERE id = ?1) "
+      "ON CONFLICT (id) DO UPDATE SET used_at = max(used_at, excluded.used_at), {}",
+      sql::session_columns().names, sql::session_columns().placeholders, sql::total_columns().sums);
+  sql::Query query = database.query(text);
+  sql::for_each_session_column(session, binder(query));
+  query.run();
+}
+
 void write_row(sql::Connection& database, const LedgerRow& row) {
   static const std::string row_text = fmt::format("INSERT INTO requests ({}) VALUES ({})", sql::request_columns().names,
                                                   sql::request_columns().placeholders);
@@ -60,6 +72,20 @@ void write_row(sql::Connection& database, const LedgerRow& row) {
   add.run();
 }
 
+void erase_session(sql::Connection& database, std::string_view id) {
+  sql::Query used = database.query("SELECT text FROM text_users WHERE session = ? AND text IS NOT NULL");
+  used.bind(id);
+  for (sql::texts::Number text = 0; used.next();) {
+    used.read(text);
+    sql::texts::release(database, text);
+  }
+  for (const char* table : {"entries", "responses", "session_settings", "breakpoints"}) {
+    database.query(fmt::format("DELETE FROM {} WHERE session = ?", table)).bind(id).run();
+  }
+  ImageTable::release(database, id);
+  database.query("DELETE FROM sessions WHERE id = ?").bind(id).run();
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Store>> Store::open(const std::filesystem::path& file) {
@@ -73,17 +99,19 @@ Status Store::commit(const Commit& commit) {
   session.totals = commit.row ? totals_of(*commit.row) : TokenTotals();
   const auto writer = database_.write();
   return writer->transact([&] {
-    if (!session.id.empty()) {
+    if (commit.only_touches_session) {
+      touch_session(*writer, session);
+    } else if (!session.id.empty()) {
       write_session(*writer, session);
     }
-    for (const NewEntry& entry : commit.entries) {
-      EntryTable::insert(*writer, entry);
-      ImageTable::insert(*writer, session.tenant, session.id, entry.record->message.content, commit.image_files);
+    for (const NewRow& row : commit.entry_rows) {
+      EntryTable::insert(*writer, session.tenant, row);
+      for (const KeyedEntry& entry : row.entries) {
+        ImageTable::insert(*writer, session.tenant, session.id, entry.record->message.content, commit.image_files);
+      }
     }
     for (const PaidTokens& paid : commit.paid) {
-      writer->query("UPDATE entry_index SET paid_tokens = max(paid_tokens, ?) WHERE id = ?")
-          .bind(paid.tokens, paid.entry)
-          .run();
+      EntryTable::raise_paid_tokens(*writer, paid.entry, paid.tokens);
     }
     if (commit.head_sample) {
       EntryTable::insert(*writer, session.tenant, *commit.head_sample);
@@ -91,12 +119,8 @@ Status Store::commit(const Commit& commit) {
     if (commit.row) {
       write_row(*writer, *commit.row);
     }
-    if (const auto& response = commit.response) {
-      const std::string input = ImageTable::take_out_of(*writer, response->tenant, session.id, response->input);
-      writer->query("INSERT INTO responses VALUES (?, ?, ?, ?, ?, ?)")
-          .bind(response->id, response->tenant, commit.row ? commit.row->session : session.id, response->previous_id,
-                input, response->body)
-          .run();
+    if (commit.response) {
+      StoredResponses::insert(*writer, commit.row ? commit.row->session : session.id, *commit.response);
     }
   });
 }
@@ -110,17 +134,23 @@ Status Store::add_idle_work(std::string_view tenant, Time time, IdleReason reaso
       work.restored_tokens, work.seconds, work.cost);
 }
 
-Status Store::erase_session(std::string_view id) {
+Status Store::erase_sessions(std::span<const std::string> ids) {
   const auto writer = database_.write();
   HEARTH_TRY(writer->transact([&] {
-    writer->query("DELETE FROM entries WHERE id IN (SELECT id FROM entry_index WHERE session = ?)").bind(id).run();
-    for (const char* table : {"entry_index", "responses", "session_settings", "breakpoints"}) {
-      writer->query(fmt::format("DELETE FROM {} WHERE session = ?", table)).bind(id).run();
+    for (const std::string& id : ids) {
+      erase_session(*writer, id);
     }
-    ImageTable::release(*writer, id);
-    writer->query("DELETE FROM sessions WHERE id = ?").bind(id).run();
   }));
-  return writer->empty_log();
+  responses.note_erasure();
+  return {};
+}
+
+Status Store::empty_log() {
+  return database_.write()->empty_log();
+}
+
+Status Store::check_file() {
+  return database_.write()->check_file();
 }
 
 }  // namespace hearth::session

@@ -16,7 +16,10 @@ struct PaidTokens {
 // What one turn writes, in one transaction.
 struct Commit {
   SessionRecord session;  // It may be empty. Its totals are ignored: the row is added to the stored ones.
-  std::vector<NewEntry> entries;
+  // With this, only the session's time of use and its totals change, and a session that was erased stays erased. It is
+  // for work that does not hold the session, which a turn may therefore move on at the same time.
+  bool only_touches_session = false;
+  std::vector<NewRow> entry_rows;
   std::vector<PaidTokens> paid;
   std::optional<HeadSample> head_sample;
   std::optional<LedgerRow> row;
@@ -33,8 +36,14 @@ class Store {
 
   Status commit(const Commit& commit);
   Status add_idle_work(std::string_view tenant, Time time, IdleReason reason, const IdleWork& work);
-  // Erases all that holds the session's text and images, from the file too. Its ledger rows stay.
-  Status erase_session(std::string_view id);
+  // Erases all that only these sessions hold, and shrinks the file. Their ledger rows stay. Older copies of the pages
+  // lie in the database's log until `empty_log`, which waits for the disk.
+  Status erase_sessions(std::span<const std::string> ids);
+  Status empty_log();
+
+  [[nodiscard]] sql::FileWatch& watch() const { return database_.watch(); }
+  // As `sql::Connection::check_file`.
+  Status check_file();
 
   EntryTable entries{database_};
   ImageTable images{database_};

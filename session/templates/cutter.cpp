@@ -109,7 +109,7 @@ TemplateCutter::Context TemplateCutter::context_of(OpenTurn open, const Template
   context.ending = ending_of(stub::said(role, ""));
   // Some templates list the tools before the latest user message, where the stub's tool must not appear.
   context.has_tools = next == nullptr ? role == Role::tool : is_result || !next->calls.empty();
-  // The stub of an open result has a call of its own, which is one of those that come before.
+  // When the open turn is a result, the stub conversation already holds one call, so it needs one filler call fewer.
   const std::size_t in_the_stub = role == Role::tool && (!is_result || shows_several_calls) ? 1 : 0;
   if (numbers_calls && scene.call_number > in_the_stub) {
     messages.insert(messages.end(),
@@ -177,7 +177,8 @@ Result<Text> TemplateCutter::cut(OpenTurn open, const TemplateMessage* message, 
   if (!message->calls.empty() || (!real.ok() && !trim(message->text.str()).empty())) {
     return real.ok() ? no_place_for("this reply with its calls") : real.error();
   }
-  // The template treats this text apart, as many do an empty one. It goes where any other would.
+  // The template treats this text specially, as many do an empty one. So the stub's rendering is used, with the real
+  // text in place of the stub's word. Thinking is left out first, or the stub's thought would stay in the prompt.
   if (stub::find(model, stub::thought)) {
     TemplateMessage unthinking = *message;
     unthinking.reasoning = {};

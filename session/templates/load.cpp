@@ -55,7 +55,7 @@ Result<ChatModel> load_chat_model(std::string name, const std::filesystem::path&
   if (!choice.template_file.empty()) {
     HEARTH_ASSIGN(files.chat_template, read_file(choice.template_file));
     // An editor's byte-order mark would otherwise become the first character of every prompt.
-    files.chat_template.erase(0, files.chat_template.starts_with("\xef\xbb\xbf") ? 3 : 0);
+    files.chat_template = std::string(without_byte_order_mark(files.chat_template));
     files.template_place = choice.template_file.string();
   } else if (trim(files.chat_template).empty() && choice.name == "auto") {
     return without_template(std::move(name), files);

@@ -140,6 +140,7 @@ class ReplyStudent {
     return reply;
   }
 
+  // Renders replies with a stub thought, and takes the tags that open and close thinking from the text around it.
   void find_thinking_tags() {
     const std::string with_text = spell(stub::thought, stub::subject, {});
     const std::string with_call = spell(stub::thought, "", trial_calls(false));

@@ -53,7 +53,7 @@ class Student {
                              said(Role::assistant, "Four."), said(Role::user, "Five.")},
                             {}));
     HEARTH_ASSIGN(found_.reply, find_reply_facts(found_, tokenizer_));
-    // A template whose results depend on the history may only be counting the calls.
+    // The check may fail only because the template numbers its calls, so it is tried again with that allowed for.
     if (!check_tools().ok()) {
       cutter_.numbers_calls = true;
       if (const Status usable = check_tools(); !usable.ok()) {
@@ -95,7 +95,8 @@ class Student {
     const TemplateMessages alone{said(Role::user, stub::subject)};
     const Result<jinja::Text> first = cutter_.runner.render(alone, {}, {}, true);
     cutter_.runner.wants_tool_list = !first.ok() && !text_of(alone, true).empty();
-    // A template that prints its content as it is would print a list of parts too.
+    // A template that prints its content as it is would print a list of parts too, brackets and all. So parts are used
+    // only if a plain string does not appear.
     cutter_.runner.wants_content_parts = !after_subject(alone);
     if (!after_subject(alone)) {
       return first.ok() ? fail(ErrorCode::unsupported, "it has no place for a user's message") : first.error();
@@ -182,6 +183,7 @@ class Student {
     return ending.substr(0, shared_tags_length(ending, ending));
   }
 
+  // Finds the text that the template writes after the last word of a message, for each role and for a call.
   Status find_endings() {
     const TemplateMessage reply = said(Role::assistant, stub::subject);
     const TemplateMessage next_question = said(Role::user, stub::later);
@@ -238,6 +240,8 @@ class Student {
                                [&](const AddedToken& token) { return contains(text, tokenizer_.bytes(token.id)); });
   }
 
+  // Finds how many bytes at each end of the head stay the same under every setting of thinking and effort. What lies
+  // between them is the preamble.
   Status find_steady_head() {
     HEARTH_ASSIGN(const jinja::Text usual, cutter_.head(stub::instructions, {}, {}));
     const std::string_view head = usual.str();

@@ -2,8 +2,8 @@
 
 #include "session/templates/cutter.h"
 
-// What hearth finds out about a template when the model is loaded, by rendering stubs. docs/chat-templates.md has the
-// method.
+// What hearth finds out about a template when the model is loaded, by rendering stubs. The method is in
+// docs/internals/architecture.md.
 namespace hearth::session {
 
 // The variables through which a template is told whether to think, and how hard.

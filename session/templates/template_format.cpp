@@ -220,7 +220,8 @@ class TemplateFormat final : public ChatFormat {
     return opening.ok() ? opening->str() : "";
   }
 
-  // An opening that closes the thinking says enough by itself.
+  // Whether a note is needed when this request's thinking or effort differs from the head's. With thinking off, none is
+  // needed if the reply's opening closes the thinking, since that tells the model already.
   [[nodiscard]] bool needs_note(bool thinking) const {
     return thinking || studied_->reply.thinking_after(opening_text(scene_)) == tools::Thinking::may_open;
   }

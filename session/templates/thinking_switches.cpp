@@ -46,8 +46,9 @@ void find_efforts(const TemplateCutter& cutter, const char* name, ThinkingSwitch
     variables.push_back(set_to_word(name, word).front());
     return prompt_with(cutter, variables);
   };
-  // A template that prints any word was trained on three. One that passes over a word that it does not know gives the
-  // same prompt for it as for nonsense, which is right only if that is its highest effort.
+  // The template is rendered with a nonsense word to learn which efforts it knows. If it prints that word, it would
+  // print any, and the model is assumed to know low, medium and high. Otherwise a word is known if its prompt differs
+  // from that for nonsense. "high" and "max" need not differ, since an unknown word may mean the highest effort.
   const std::string for_nonsense = prompt_for(stub::thought);
   const bool prints_any = contains(to_lower_ascii(for_nonsense), stub::thought);
   const auto knows = [&](std::string_view word, bool may_be_default) {
@@ -65,8 +66,9 @@ void find_efforts(const TemplateCutter& cutter, const char* name, ThinkingSwitch
   if (!switches.off.empty() || !switches.efforts.contains(Effort::high)) {
     return;
   }
-  // The lowest effort is as near to no thinking as such a template comes. The word for none may be its default, and so
-  // give the prompt that nonsense does, but then the reply opens in another way.
+  // This template has efforts but no switch, so its lowest effort stands in for turning thinking off. If that effort is
+  // its default, the prompt equals that for nonsense, so the word also counts when the reply opens differently from one
+  // with high effort.
   const auto opening_for = [&](std::string_view word) {
     const std::string prompt = prompt_for(word);
     return prompt.substr(std::min(prompt.size(), prompt.find(stub::subject)));

@@ -15,14 +15,6 @@ Status check_logit_bias(const SamplingChoices& sampling, const engine::BackendIn
   return {};
 }
 
-Status check_prompt_fits(std::size_t prompt_tokens, std::size_t context_tokens) {
-  if (prompt_tokens > context_tokens) {
-    return fail(ErrorCode::context_overflow, "prompt is too long: {} tokens > {} maximum", prompt_tokens,
-                context_tokens);
-  }
-  return {};
-}
-
 void add_work(const engine::GenerationSummary& summary, LedgerRow& row) {
   row.computed_tokens += summary.prompt.ready_tokens - summary.prompt.cached_tokens;
   row.preempted_tokens += summary.preempted_tokens;

@@ -11,7 +11,6 @@ constexpr std::string_view no_logprobs_note = "logprobs were left out, since onl
 
 [[nodiscard]] bool can_give_logprobs(const engine::BackendInfo& info);
 Status check_logit_bias(const SamplingChoices& sampling, const engine::BackendInfo& info);
-Status check_prompt_fits(std::size_t prompt_tokens, std::size_t context_tokens);
 
 // Adds the tokens that were computed, and the time that they took.
 void add_work(const engine::GenerationSummary& summary, LedgerRow& row);

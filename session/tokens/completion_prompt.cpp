@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.h"
+#include "session/format/token_gauge.h"
 
 namespace hearth::session {
 namespace {
@@ -58,9 +59,9 @@ PromptText write_other_files(const Infill& infill, const InfillMarkers* markers,
   return out;
 }
 
-void encode_infill(const Infill& infill, const InfillMarkers* markers, const ChatModel& model,
-                   CompletionPrompt& prompt) {
-  prompt.tokens = model.encode(write_other_files(infill, markers, *model.tokenizer));
+Status encode_infill(const Infill& infill, const InfillMarkers* markers, const ChatModel& model,
+                     std::uint32_t context_tokens, CompletionPrompt& prompt) {
+  const PromptText others = write_other_files(infill, markers, *model.tokenizer);
   PromptText own;
   if (markers != nullptr) {
     own.markup(markers->prefix).text(infill.prefix).markup(markers->suffix).text(infill.suffix);
@@ -68,7 +69,12 @@ void encode_infill(const Infill& infill, const InfillMarkers* markers, const Cha
   } else {
     own.text(infill.prefix + infill.middle);
   }
+  if (others.size() + own.size() > always_counted_bytes) {
+    HEARTH_TRY(TokenGauge(*model.tokenizer, context_tokens).add(others).add(own).verdict());
+  }
+  prompt.tokens = model.encode(others);
   std::ranges::copy(model.encode(own), std::back_inserter(prompt.tokens));
+  return {};
 }
 
 // A line's end may merge with what is typed after it, so these are the positions before that token.
@@ -105,14 +111,18 @@ Tokens stop_tokens_for(const ChatModel& model, const InfillMarkers* markers) {
 
 }  // namespace
 
-CompletionPrompt make_completion_prompt(const ChatModel& model, CompletionRequest& request) {
+Result<CompletionPrompt> make_completion_prompt(const ChatModel& model, std::uint32_t context_tokens,
+                                                CompletionRequest& request) {
   const engine::Tokenizer& tokenizer = *model.tokenizer;
   const InfillMarkers* const markers = find_infill_markers(tokenizer);
   CompletionPrompt prompt{.stop_tokens = request.reply.ignore_eos ? Tokens() : stop_tokens_for(model, markers)};
   if (const auto* const text = std::get_if<std::string>(&request.prompt)) {
+    if (text->size() > always_counted_bytes) {
+      HEARTH_TRY(TokenGauge(tokenizer, context_tokens).add(*text).verdict());
+    }
     tokenizer.encode_markup(*text, prompt.tokens);
   } else if (const auto* const infill = std::get_if<Infill>(&request.prompt)) {
-    encode_infill(*infill, markers, model, prompt);
+    HEARTH_TRY(encode_infill(*infill, markers, model, context_tokens, prompt));
     if (markers == nullptr && !trim(infill->suffix).empty()) {
       request.notes.emplace_back("the suffix was left out, because the model has no tokens to fill in the middle");
     }

@@ -13,6 +13,7 @@ struct CompletionPrompt {
 };
 
 // What the model cannot be given is added to the request's notes.
-[[nodiscard]] CompletionPrompt make_completion_prompt(const ChatModel& model, CompletionRequest& request);
+[[nodiscard]] Result<CompletionPrompt> make_completion_prompt(const ChatModel& model, std::uint32_t context_tokens,
+                                                              CompletionRequest& request);
 
 }  // namespace hearth::session

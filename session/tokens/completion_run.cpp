@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/stopwatch.h"
 #include "base/utf8.h"
+#include "session/format/token_gauge.h"
 #include "session/tokens/backend_terms.h"
 #include "session/tokens/completion_prompt.h"
 #include "session/tokens/line_limits.h"
@@ -144,7 +145,7 @@ engine::Priority priority_of(const CompletionRequest& request, std::uint32_t unc
 Status start_completion(Pipeline& pipeline, engine::Backend& backend, const ChatModel& model, CompletionRequest request,
                         std::shared_ptr<TurnListener> listener, std::shared_ptr<void> use) {
   const engine::BackendInfo& info = backend.info();
-  CompletionPrompt prompt = make_completion_prompt(model, request);
+  HEARTH_ASSIGN(CompletionPrompt prompt, make_completion_prompt(model, info.context_tokens, request));
   HEARTH_TRY(check_completion(request, prompt.tokens, info));
   if (!can_give_logprobs(info) && std::exchange(request.reply.sampling.top_logprobs, {})) {
     request.notes.emplace_back(no_logprobs_note);

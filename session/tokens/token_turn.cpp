@@ -1,5 +1,6 @@
 #include "session/tokens/token_turn.h"
 
+#include "session/format/token_gauge.h"
 #include "session/tokens/backend_terms.h"
 #include "session/tokens/prefill_run.h"
 #include "session/tokens/retention.h"
@@ -52,7 +53,7 @@ TokenTurn::TokenTurn(Pipeline& pipeline, Runner runner, TurnRequest request)
   turn_.result.is_remote = info.remote;
 }
 
-Result<Plan> TokenTurn::make_plan(bool rebases) {
+Result<Plan> TokenTurn::make_plan(Purpose purpose) {
   const TurnRequest& request = turn_.request;
   const engine::BackendInfo& info = runner_.backend.info();
   HEARTH_TRY(tools_fit_);
@@ -67,7 +68,8 @@ Result<Plan> TokenTurn::make_plan(bool rebases) {
                       .reply_note = schema ? "Answer with JSON that matches this schema:\n" + *schema : "",
                       .context_tokens = info.context_tokens,
                       .needs_checkpoints = info.needs_checkpoints,
-                      .rebases = rebases};
+                      .rebases = purpose == Purpose::rebase,
+                      .counts_all = purpose == Purpose::count};
   if (!info.remote) {
     options.cached_prefix = [&](TokenSpan tokens) {
       return runner_.backend.cached_prefix(cache_namespace_of(request.origin), tokens);
@@ -86,12 +88,12 @@ Result<Plan> TokenTurn::make_plan(bool rebases) {
 }
 
 Result<std::uint32_t> TokenTurn::count_tokens() {
-  HEARTH_TRY(make_plan());
+  HEARTH_TRY(make_plan(Purpose::count));
   return count_.prompt_tokens();
 }
 
 Result<Prefill> TokenTurn::plan_prefill(IdleReason reason) {
-  HEARTH_ASSIGN(const Plan plan, make_plan(reason == IdleReason::rebase));
+  HEARTH_ASSIGN(const Plan plan, make_plan(reason == IdleReason::rebase ? Purpose::rebase : Purpose::turn));
   HEARTH_TRY(check_prompt_fits(plan.prompt.size(), runner_.backend.info().context_tokens));
   const Origin& origin = turn_.request.origin;
   Prefill work{.reason = reason,

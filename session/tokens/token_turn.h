@@ -27,7 +27,9 @@ class TokenTurn : public std::enable_shared_from_this<TokenTurn> {
   Status start(std::shared_ptr<TurnListener> listener);
 
  private:
-  [[nodiscard]] Result<Plan> make_plan(bool rebases = false);
+  enum class Purpose : std::uint8_t { turn, rebase, count };
+
+  [[nodiscard]] Result<Plan> make_plan(Purpose purpose = Purpose::turn);
   [[nodiscard]] Result<std::vector<engine::PromptImage>> images_of_prompt();
   [[nodiscard]] Result<std::shared_ptr<Round>> plan_round();
   void submit(const std::shared_ptr<Round>& round);

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "session/history/branch_builder.h"
+#include "session/types/hosted_caches.h"
 
 namespace hearth::session {
 namespace {
 
 constexpr std::uint32_t requests_searched = 16;
-// Most hosted models cache no shorter prompt.
-constexpr std::uint32_t shortest_cached = 1024;
 
 }  // namespace
 
@@ -111,7 +110,7 @@ void HostedTurn::settle(const ProviderUsage& usage, Duration lifetime) {
   std::optional<std::uint32_t> paid;
   if (before && facts_.caches_only_breakpoints && before->cached_tokens + before->written_tokens > 0) {
     paid = before->cached_tokens + before->written_tokens;
-  } else if (before && (before->prompt_tokens >= shortest_cached || before->cached_tokens > 0)) {
+  } else if (before && (before->prompt_tokens >= shortest_cached_prompt || before->cached_tokens > 0)) {
     paid = before->prompt_tokens;
   }
   usage.count_in(row);

@@ -13,7 +13,7 @@ Pipeline::Pipeline(Store& tables, const Clock& time, Policy settings)
       history(tables, ClientTable(policy.client_facts)),
       running(policy.most_requests) {
   // An outdated index finds fewer sessions, which costs a recompute and no more.
-  if (const Status indexed = history.refresh_index(); !indexed.ok()) {
+  if (const Status indexed = history.refresh_latest_index(); !indexed.ok()) {
     log::warning("the stored sessions could not be indexed again: {}", indexed.error().message);
   }
 }

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "session/history/file_lists.h"
 #include "session/history/owned_text.h"
+#include "session/store/file_watch.h"
 
 namespace hearth::session {
 namespace {
@@ -88,6 +89,10 @@ Diagnosis Turn::diagnose(CacheFacts facts) const {
 }
 
 Status Turn::admit() {
+  // A turn that could not be recorded is not worth computing, or paying a provider for.
+  if (const std::optional<Error> fault = pipeline_.store.watch().fault()) {
+    return *fault;
+  }
   const LedgerRow& row = result.row;
   HEARTH_ASSIGN(running, pipeline_.running.add({row.id, row.session, row.tenant, row.model, row.started_at,
                                                 row.prompt_tokens, row.cached_tokens, row.cached_tokens}));

@@ -2,6 +2,12 @@
 
 namespace hearth::session {
 
+Hash entry_id(const Hash& parent, const Hash& key, EntryKind kind, const Tokens& tokens) {
+  // The same words may be sampled as different tokens.
+  return kind == EntryKind::reply ? chain(chain(parent, key), hash_bytes(std::as_bytes(std::span(tokens))))
+                                  : chain(parent, key);
+}
+
 TokenTotals& operator+=(TokenTotals& sum, const TokenTotals& part) {
   // Doubles hold counts exactly up to 2^53.
   std::vector<double> amounts;

@@ -70,6 +70,10 @@ struct EntryRecord {
   Hash rules;  // The rules by which hearth wrote the entry. It is zero in entries from format version 1.
 };
 
+// The id of a message or a reply that loads no tools. `key` is a hash of its message. The store works ids out with
+// this, so it is a part of the database's format.
+[[nodiscard]] Hash entry_id(const Hash& parent, const Hash& key, EntryKind kind, const Tokens& tokens);
+
 struct TokenTotals {
   std::int64_t requests = 0;
   std::int64_t prompt_tokens = 0;

@@ -170,6 +170,10 @@ def test_embeddings(serve):
     packed = other.with_raw_response.create(model="text-embedding-3-small", input=texts[0])
     assert np.allclose(packed.parse().data[0].embedding, vectors[0])
     assert "not the one that was named" in packed.headers["hearth-notes"]
+    # A long text is read in pieces, and only until it is too long. A word may lie across two of them.
+    assert embed(" " * 65_530 + texts[0]).data[0].embedding == listed.data[0].embedding
+    refusal = daemon.http.post("/v1/embeddings", json={"input": "word " * 1_000_000}).json()["error"]["message"]
+    assert 512 < int(refusal.split()[4]) < 20_000
     for body, words in [({"input": ["a", "word " * 600]}, "input[1]: "), ({"input": "a", "dimensions": 8}, "has 384")]:
         reply = daemon.http.post("/v1/embeddings", json=body)
         assert (reply.status_code, words in reply.text) == (400, True)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -48,6 +49,17 @@ def test_a_retry_a_next_turn_and_a_restart_compute_only_the_tail(serve, stateful
     assert row["cached_disk_tokens"] == row["cached_tokens"] == row_of(daemon, cold)["prompt_tokens"] + 399
     assert row["recomputed_tokens"] == 0
     assert chat(daemon, START, **settings).json()["choices"] == cold.json()["choices"]
+
+
+def test_a_busy_session_writes_no_checkpoint_and_the_ledger_names_the_kill_that_lost_them(serve, stateful):
+    daemon = serve(model=stateful)
+    messages = answered(START, chat(daemon, START), "Go on.")
+    messages = answered(messages, chat(daemon, messages), "Go on again.")
+    assert daemon.get("status")["cache"]["tiers"]["disk"]["bytes_written"] == 0
+    daemon.restart(signal.SIGKILL)
+    row = row_of(daemon, chat(daemon, messages))
+    assert (row["cached_tokens"], row["cause"]) == (0, "evicted")
+    assert "killed before it had written" in row["reason"]
 
 
 def test_a_warm_up_leaves_checkpoints_where_the_typing_may_go_on(serve, stateful):

@@ -158,7 +158,7 @@ def test_the_database_is_versioned_and_a_newer_one_is_left_alone(serve):
     daemon.stop()
     with contextlib.closing(sqlite3.connect(daemon.state / "hearth.db")) as database:
         assert database.execute("PRAGMA journal_mode").fetchone() == ("wal",)
-        assert database.execute("PRAGMA user_version").fetchone() == (4,)
+        assert database.execute("PRAGMA user_version").fetchone() == (5,)
         assert "Hello" not in repr(database.execute("SELECT * FROM requests").fetchall())
         database.execute("PRAGMA user_version = 99")
     assert "format version 99" in refusal_of(daemon)

@@ -7,6 +7,7 @@
 
 #include "base/environment.h"
 #include "base/files.h"
+#include "base/json/skimmer.h"
 #include "base/text.h"
 #include "base/utf8.h"
 #include "daemon/api/cache_fields.h"
@@ -68,10 +69,15 @@ void fuzz_instructions(std::string_view input) {
 }
 
 void fuzz_wire(std::string_view input) {
+  json::Skimmer skimmer(input);
+  for (std::string_view raw = skimmer.raw_string(); !raw.empty();) {
+    static_cast<void>(json::take_unescaped(raw, 3));
+  }
   const auto document = json::Document::parse(input);
   if (!document.ok()) {
     return;
   }
+  HEARTH_CHECK(skimmer.ok());
   const json::Field body = document->root();
   std::array<session::TurnRequest, 3> requests;
   api::chat::read_messages(body["messages"], requests[0].conversation);
@@ -140,6 +146,8 @@ std::string sealed(std::string_view content) {
 // The input is laid over a sound block file, which must then be refused unless it is unchanged.
 void fuzz_blocks(std::string_view input) {
   static_cast<void>(kvcache::decode_leases(input));
+  // The same bytes stand as the file's first record, torn or whole, so that the reader of lengths sees them too.
+  static_cast<void>(kvcache::decode_leases("hearthL3" + std::string(input)));
   const kvcache::BlockFormat format{.block_tokens = 4, .block_bytes = 16};
   const Tokens tokens{5, 6};
   const std::array<std::byte, 16> kv{std::byte{7}};

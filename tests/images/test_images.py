@@ -219,7 +219,7 @@ def test_a_session_moves_between_a_model_that_sees_and_one_that_does_not(serve, 
 
 def test_a_stored_response_refers_to_its_image(seeing):
     first = turn(seeing, "responses", [user("responses", ONE, "What?")])
-    assert len(stored(seeing, "SELECT input FROM responses")[0]) < len(ONE) / 2
+    assert not any(data_url(ONE)[100:140].encode() in piece for piece in stored(seeing, "SELECT bytes FROM pieces"))
     items = seeing.http.get(f"/v1/responses/{first.body['id']}/input_items").json()
     assert items["data"][0]["content"][0]["image_url"] == data_url(ONE)
     second = turn(seeing, "responses", [user("responses", "Why?")], previous_response_id=first.body["id"])

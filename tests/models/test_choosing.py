@@ -147,6 +147,7 @@ def test_refusals_are_counted_and_logged_without_their_text(serve):
     assert {daemon.http.post("/v1/chat/completions", json=body).status_code for body in requests} == {400}
     assert daemon.http.post(f"/v1/{secret}", json={}).status_code == 404
     assert daemon.http.post("/v1/messages", json={}, headers={"authorization": f"Bearer {secret}"}).status_code == 401
+    assert daemon.http.head("/api/hello", headers={"authorization": ""}).status_code == 401
     refused = daemon.get("status")["refused"]
     assert refused["by_reason"] == {"context_overflow": 1, "invalid": 3, "not_found": 1, "unauthorized": 1}
     assert "6; the latest was a request (unauthorized)" in daemon.cli("status").stdout

@@ -126,6 +126,9 @@ def test_launch_makes_sure_that_the_agent_talks_to_hearth(serve, tmp_path):
     assert "the context has 4096 tokens, and opencode needs" in shown.stderr
     assert "qwen --model " in launch("qwen").stdout
     assert "crush.json chooses its models" in launch("crush").stderr
+    # A file of the agent's name in the project is not the agent, and is not asked for its version.
+    environment["PATH"] = os.defpath
+    assert launch("opencode", "--", "run", "Hi").stdout.endswith("opencode run Hi\n")
     assert "would not talk to hearth" in launch("claude", "--", "--settings", "own.json").stderr
 
 

@@ -6,6 +6,7 @@ import time
 import openapi_spec_validator
 
 from tests.e2e.daemon import call
+from tests.models.conftest import eventually
 from tests.plugin.contract import ROOT, SPEC, CheckedClient, checked_events
 from tests.plugin.traffic import ask
 
@@ -206,6 +207,7 @@ def test_pruning_spares_pinned_sessions_and_keep_text_prunes_at_start(api):
     api.create()
     api.daemon.flags = ("--keep-text", "1ms")
     api.daemon.restart()
+    eventually(lambda: "sessions erased" in "".join(api.daemon.log))
     assert [listed["id"] for listed in api("GET", "sessions")["sessions"]] == [pinned]
 
 

@@ -4,6 +4,8 @@ import itertools
 import json
 import struct
 import zlib
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ POSITIONS = [0, 1, 3, 4, 31, 32, 39, 40, 41, 99, 100, 255, 256, 295, 296, 299, 3
 LINEAR, SLIDING, FULL = "linear_attention", "sliding_attention", "full_attention"
 
 
-def model(model_type, layers, **settings):
+def model(model_type: str, layers: list[str], **settings: Any) -> dict[str, Any]:
     sizes = {"num_hidden_layers": len(layers), "max_position_embeddings": 1024, "tie_word_embeddings": False}
     kinds = {} if model_type == "qwen3_moe" else {"layer_types": layers}
     return {"model_type": model_type, **COMMON, **sizes, **kinds, **settings}
@@ -141,7 +143,7 @@ def unstack_experts(tensors):
     return result
 
 
-def write_model(config, folder, other_layout=False, more_tensors=None):
+def write_model(config: dict[str, Any], folder: Path, other_layout: bool = False, more_tensors: Any = None) -> Any:
     """The other layout has the experts one by one, or the text model inside one that also sees."""
     tensors = tensors_of(config) | (more_tensors or {})
     if config["model_type"] == "qwen3_next":

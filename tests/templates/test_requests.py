@@ -200,3 +200,9 @@ def test_pythons_escapes_are_read(serve, model_for):
 def test_messages_refuses_a_wrong_thinking_budget(serve, budget):
     reply = post(serve(), route="messages", thinking={"type": "enabled", "budget_tokens": budget})
     assert (reply.status_code, "thinking.budget_tokens" in reply.text) == (400, True)
+
+
+@pytest.mark.parametrize("value", [False, "none"])
+def test_a_field_without_a_name_is_no_thinking_switch(serve, model_for, value):
+    daemon = serve(model=model_for("qwen3_6_v2"))
+    assert prompt_of(daemon, **{"": value}) == prompt_of(daemon) != prompt_of(daemon, enable_thinking=False)

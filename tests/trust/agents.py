@@ -2,8 +2,10 @@
 
 import contextlib
 import random
+import signal
 import sqlite3
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.upstream.talk import function, prose
@@ -43,6 +45,20 @@ class Agent:
             reply = judge.http.post("/v1/chat/completions", json=body).json()
             assert reply["usage"]["prompt_tokens_details"]["cached_tokens"] == 0
             assert reply["choices"][0]["message"] == self.messages[end]
+
+
+@contextlib.contextmanager
+def killed_at_work(daemon, work, lanes):
+    """Each lane works during the block. Then the daemon is killed, which must end the work, and is started again."""
+    with ThreadPoolExecutor(len(lanes)) as pool:
+        working = [pool.submit(work, lane) for lane in lanes]
+        try:
+            yield
+        finally:
+            daemon.stop(signal.SIGKILL)
+    for lane in working:
+        lane.result()
+    daemon.start()
 
 
 def check_database(file, agents):

@@ -6,12 +6,11 @@ import itertools
 import random
 import signal
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import pytest
 
-from tests.trust.agents import SMALL, Agent, check_database
+from tests.trust.agents import SMALL, Agent, check_database, killed_at_work
 from tests.trust.conftest import LONG
 from tests.trust.faults import CLOCK_OFFSET, ERROR, FIRST_FAILING, LAST_FAILING, WRITES, fault_controls
 
@@ -36,13 +35,8 @@ def test_kills_under_load(serve, judge):
 
     kills = 200 if LONG else 6
     for _ in range(kills):
-        with ThreadPoolExecutor(len(lanes)) as pool:
-            working = [pool.submit(work, lane) for lane in lanes]
+        with killed_at_work(daemon, work, lanes):
             time.sleep(draw.uniform(0, 0.2))
-            daemon.stop(signal.SIGKILL)
-        for lane in working:
-            lane.result()
-        daemon.start()
     agents = [agent for lane in lanes for agent in lane]
     check_database(daemon.state / "hearth.db", agents)
     for agent in agents:

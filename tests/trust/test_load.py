@@ -136,6 +136,20 @@ def test_each_limit_is_refused_by_name_under_a_memory_cap(serve):
     Agent(0).turn(daemon.http).raise_for_status()
 
 
+def test_ten_huge_prompts_at_once_are_refused_under_a_memory_cap_while_a_session_goes_on(serve):
+    daemon = serve(*SMALL, "--kv-memory", "2MiB")
+    size = 30_000_000 if LONG else 3_000_000
+    if process_figures(daemon)["memory"] < 150e6:  # a sanitizer reserves more than any cap
+        resource.prlimit(daemon.process.pid, resource.RLIMIT_DATA, (10**9, 10**9))
+    page = prose(0, 5)
+    for texts in (["a" * size], [page * (size // len(page))], [page] * (size // len(page))):
+        body = json.dumps({"messages": [{"role": "user", "content": text} for text in texts]}).encode()
+        with ThreadPoolExecutor(10) as pool:
+            replies = [pool.submit(daemon.http.post, "/v1/chat/completions", content=body) for _ in range(10)]
+            live(daemon, len(texts[0]), 2)
+        assert {reply.result().json()["error"]["code"] for reply in replies} == {"context_length_exceeded"}
+
+
 def test_ordinary_oddities_are_served(serve):
     daemon = serve(*SMALL)
     nulls = dict.fromkeys(["stop", "top_p", "stream", "stream_options", "tool_choice", "seed", "response_format", "n"])

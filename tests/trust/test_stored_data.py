@@ -110,6 +110,13 @@ def test_the_key_settings_and_records_of_a_release_hold(reopen, request):
     assert_contains(row, {"price_input": 2, "price_cache_read": 0.2, "price_output": 12, "price_per_hour": 0.05})
 
 
+def test_the_promises_of_a_release_hold(reopen):
+    daemon, facts = reopen("local")
+    promised = [lease for lease in daemon.get("status")["leases"] if lease["explicit"]]
+    assert [lease["session"] for lease in promised] == [facts["sessions"]["pinned"]["id"]]
+    assert promised[0]["resident"]["disk"] > 0
+
+
 def test_a_cached_reply_of_a_release_is_still_a_hit(reopen):
     daemon, facts = reopen("local")
     reply = daemon.http.post(CHAT, json=facts["question"])

@@ -2,12 +2,13 @@
 
 import contextlib
 import copy
+import json
 import os
 import random
 
 import pytest
 
-from tests.upstream.bills import Direct, ThroughHearth
+from tests.upstream.bills import KINDS, Direct, ThroughHearth
 from tests.upstream.providers import Anthropic
 from tests.upstream.talk import function, prose
 
@@ -137,6 +138,33 @@ def test_a_repair_ends_once_the_cache_has_expired(ways):
     own = agent.body()
     agent.step(hearth, 2)
     assert provider.posts[-1].body == own
+    hearth.take_bill()
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/chat/completions"])
+def test_a_repaired_request_keeps_the_order_of_all_members(ways, path):
+    def backwards(value):
+        if isinstance(value, dict):
+            if value.get("type") == "tool_result":
+                value = value | {"content": [{"type": "text", "text": value["content"]}], "is_error": False}
+            return {key: backwards(value[key]) for key in reversed(value) if key != "cache_control"}
+        return [*map(backwards, value)] if isinstance(value, list) else value
+
+    class Backwards(Agent):
+        def body(self):
+            return backwards(super().body()) | (
+                {"cache_control": MARK["cache_control"]} if KINDS[path] is Anthropic else {}
+            )
+
+    hearth, agent = ways[1], Backwards(f"order {path}", path)
+    for change in (None, None, None, "date"):
+        agent.change(change)
+        own = agent.body()
+        agent.step(hearth, 200)
+    before, repaired = (post.body for post in hearth.providers[KINDS[path]].posts[-2:])
+    assert len(repaired["messages"]) == len(own["messages"]) + 1
+    assert json.dumps(repaired["messages"][: len(before["messages"])]) == json.dumps(before["messages"])
+    assert json.dumps(repaired["messages"][1:-1]) == json.dumps(own["messages"][1:])
     hearth.take_bill()
 
 

@@ -104,7 +104,8 @@ Result<Reading> read_request(const HostedApi& api, const json::Document& documen
       continue;
     }
     for (const Item& item : reading.messages[index]) {
-      digest = chain(chain(digest, item.fields.str()), write_blocks(item.blocks, false).str());
+      const json::Object fields = json::Object(item.fields).extend(item.later_fields);
+      digest = chain(chain(digest, fields.str()), write_blocks(item.blocks, false).str());
     }
     reading.facts.echo_digests.push_back(digest);
   }

@@ -279,7 +279,7 @@ class Exchange {
     if (!status.ok()) {
       reply_.outcome = status.error().code == ErrorCode::cancelled ? Outcome::cancelled : Outcome::failed;
     }
-    // The reply is paid for, and the client has the history, so it gets the reply whatever becomes of the row.
+    // The reply is paid for, and the client has the history, so a passing fault such as a full disk does not cost it.
     static_cast<void>(turn_->record(reply_, written_.lifetime));
     if (verdict_.after_turn && reply_.message.calls.empty()) {
       verdict_.after_turn({.row = turn_->result.row, .parts = {{.text = reply_.message.text()}}});
@@ -290,6 +290,10 @@ class Exchange {
   // `ending` is the whole body, or a stream's last event.
   void end(Result<std::string> ending) {
     record(ending.ok() ? Status() : ending.error());
+    // A database that was found damaged or gone during this turn refuses it, as it will all later ones.
+    if (const std::optional<Error> fault = call_.host.state_health.known_faults().database; fault && ending.ok()) {
+      ending = *fault;
+    }
     if (!ending.ok()) {
       ending = call_.host.running.for_the_client(ending.error());
     }

@@ -32,7 +32,10 @@ json::Text Item::write_content(bool with_breakpoints) const {
 }
 
 json::Object Item::write(bool with_breakpoints) const {
-  return content_key.empty() ? fields : json::Object(fields).set(content_key, write_content(with_breakpoints));
+  if (content_key.empty()) {
+    return fields;
+  }
+  return json::Object(fields).set(content_key, write_content(with_breakpoints)).extend(later_fields);
 }
 
 json::Object copy_without(const json::Field& object, std::initializer_list<std::string_view> keys) {
@@ -70,7 +73,11 @@ Block read_block(const json::Field& field) {
     block.breakpoint = block.breakpoint ? block.breakpoint : part.breakpoint;
     parts.add(part.fields);
   }
-  block.fields = copy_without(field, {anthropic_breakpoint, "content"}).set("content", parts);
+  for (const auto& [key, value] : field.members()) {
+    if (key != anthropic_breakpoint) {
+      block.fields.set(key, key == "content" ? json::Text(parts) : json::Text::raw(value.dump()));
+    }
+  }
   return block;
 }
 
@@ -82,8 +89,13 @@ Item read_item(const json::Field& field) {
     item.fields = copy_without(field, {});
     return item;
   }
-  item.fields = copy_without(field, {key});
-  item.content_key = key;
+  for (const auto& [name, value] : field.members()) {
+    if (name == key) {
+      item.content_key = key;
+    } else {
+      (item.content_key.empty() ? item.fields : item.later_fields).set(name, json::Text::raw(value.dump()));
+    }
+  }
   if (content.is_string()) {
     item.plain = content.string();
     item.blocks.push_back(text_block(content.text()));

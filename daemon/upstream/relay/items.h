@@ -28,11 +28,13 @@ struct Block {
   [[nodiscard]] json::Object write(bool with_breakpoint = true) const;
 };
 
-// A message, or another element of the conversation.
+// A message, or another element of the conversation. Its members are written in the order in which they came: no
+// provider promises that its cache ignores their order, and the turn before may have been sent untouched.
 struct Item {
   std::string role;
-  json::Object fields;      // all but the content, if that is text or a list
-  std::string content_key;  // empty if it is neither
+  json::Object fields;        // the members before the content, or all if the content is neither text nor a list
+  std::string content_key;    // empty if it is neither
+  json::Object later_fields;  // the members after the content
   std::vector<Block> blocks;
   std::optional<std::string> plain;  // the content, if it came as a string. `blocks` then holds it too
 

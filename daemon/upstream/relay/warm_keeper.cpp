@@ -69,11 +69,7 @@ bool WarmKeeper::renew(const std::string& id, Session& session, const upstream::
     row.cause = session::Cause::upstream;
     row.reason = "the provider had dropped the session before its time";
   }
-  session::Commit commit;
-  if (auto record = pipeline_.store.ledger.session(session.tenant, id); record.ok()) {
-    commit.session = *std::move(record);
-    commit.session.used_at = row.started_at;
-  }
+  session::Commit commit{.session = {.id = id, .used_at = row.started_at}, .only_touches_session = true};
   // Spending that cannot be recorded cannot be capped.
   const bool is_recorded = pipeline_.commit_turn(row, std::move(commit)).ok();
   session.renewed_at = row.started_at;

@@ -27,7 +27,7 @@ FleetDispatcher::FleetDispatcher(TokenServers& servers, const engine::Generation
 Completion FleetDispatcher::fitted_to(std::size_t server, Completion step) const {
   const ServerFacts facts = servers_.facts(server);
   if (facts.context_tokens != 0) {
-    // SGLang wants a token to spare.
+    // SGLang wants the prompt and the reply together to be at least one token shorter than its context.
     const auto size = static_cast<std::uint32_t>(step.prompt.size());
     step.max_tokens = std::min(step.max_tokens, std::max(facts.context_tokens, size + 2) - size - 1);
   }

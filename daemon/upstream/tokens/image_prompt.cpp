@@ -1,8 +1,8 @@
 #include "daemon/upstream/tokens/image_prompt.h"
 
-#include <openssl/evp.h>
-
 #include <algorithm>
+
+#include "session/images/base64.h"
 
 namespace hearth::upstream {
 namespace {
@@ -12,13 +12,8 @@ constexpr std::string_view zero_width_space = "\u200b";
 constexpr std::string_view symbol_for_nul = "\u2400";
 
 json::Text in_base64(const engine::PromptImage& image) {
-  const std::string& bytes = *image.bytes;
-  // The library writes a NUL where the closing quote goes.
-  std::string text(2 + ((bytes.size() + 2) / 3 * 4), '"');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data() + 1),
-                  reinterpret_cast<const unsigned char*>(bytes.data()), static_cast<int>(bytes.size()));
-  text.back() = '"';
-  return json::Text::raw(std::move(text));
+  // Base64 needs no escapes, so its megabytes are spared the search for them.
+  return json::Text::raw('"' + session::to_base64(*image.bytes) + '"');
 }
 
 bool continues_a_character(char byte) {

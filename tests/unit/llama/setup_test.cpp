@@ -44,5 +44,14 @@ TEST_CASE("the user's sizes outrank hearth's, and only flags that can change the
   CHECK(plan_setup(request)->identity != usual);
 }
 
+TEST_CASE("a flag that is joined to its value does not take the next word") {
+  SetupRequest request = large_model_on(24, 32);
+  request.user_arguments = {"--cache-type-k=q8_0", "--mlock", "--ctx-size=50000"};
+  const Setup setup = *plan_setup(request);
+  CHECK(setup.kv_type == "q8_0");
+  CHECK(setup.context_tokens == 50'000);
+  CHECK(setup.arguments.back() == "--mlock");
+}
+
 }  // namespace
 }  // namespace hearth::llama

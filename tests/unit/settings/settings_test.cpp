@@ -303,7 +303,8 @@ TEST_CASE("a bad flag or variable is named") {
 TEST_CASE("the manual lists every flag") {
   const std::string manual = *read_file(SETTINGS_MANUAL);
   for (const Description& description : descriptions()) {
-    CHECK_MESSAGE(contains(manual, fmt::format("| `--{}", description.flag)), description.help);
+    const std::string flag = fmt::format("`--{}", description.flag);
+    CHECK_MESSAGE((contains(manual, flag + "`") || contains(manual, flag + " ")), description.help);
   }
 }
 
