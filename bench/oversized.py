@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import http.client
 import json
+import multiprocessing
 import random
 import resource
 import statistics
@@ -62,26 +63,45 @@ def post(port: int, route: str, body: bytes) -> tuple[int, float]:
     return reply.status, time.perf_counter() - start
 
 
+def post_at_once(port: int, route: str, body: bytes) -> list[tuple[int, float]]:
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        return list(pool.map(lambda _: post(port, route, body), range(AT_ONCE)))
+
+
+def describe(times: list[float]) -> str:
+    median, mean, longest = (1e3 * summary(times) for summary in (statistics.median, statistics.mean, max))
+    return f"{median:.1f} ms (mean {mean:.1f}, longest {longest:.0f})"
+
+
 def measure(program: Path, setup: Setup, route: str, name: str, texts: list[str]) -> bool:
     large = json.dumps(body_for(route, texts)).encode()
     small = json.dumps(body_for(route, ["What is the time?"])).encode()
     with contextlib.ExitStack() as stack:
         process = Hearth(stack, program, setup, "--kv-memory=64MiB").process
         resource.prlimit(process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-        usual = [post(process.port, route, small)[1] for _ in range(30)]
-        beside = []
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            sent = [pool.submit(post, process.port, route, large) for _ in range(AT_ONCE)]
-            while not all(one.done() for one in sent):
-                beside.append(post(process.port, route, small))
-                time.sleep(0.01)
-        statuses = sorted({one.result()[0] for one in sent})
-        slowest = max(one.result()[1] for one in sent)
-        times = [seconds for _, seconds in beside]
+
+        def post_small() -> tuple[int, float]:
+            time.sleep(0.01)
+            return post(process.port, route, small)
+
+        usual = [post_small()[1] for _ in range(50)]
+        # The large prompts come from another process, so that the small request does not wait for Python's lock.
+        results, sending = multiprocessing.Pipe(duplex=False)
+        sender = multiprocessing.get_context("fork").Process(
+            target=lambda: sending.send(post_at_once(process.port, route, large))
+        )
+        sender.start()
+        beside = [post_small()]
+        while sender.is_alive() and not results.poll():
+            beside.append(post_small())
+        sending.close()
+        sent = results.recv()
+        sender.join()
+        statuses = sorted({status for status, _ in sent})
+        slowest = max(seconds for _, seconds in sent)
         print(
             f"{name}: status {statuses} within {slowest:.2f} s, peak memory {process.peak_memory() / 1e6:.0f} MB; "
-            f"a small request takes {statistics.median(times) * 1e3:.1f} ms (longest {max(times) * 1e3:.0f} ms), "
-            f"and alone {statistics.median(usual) * 1e3:.1f} ms"
+            f"a small request takes {describe([seconds for _, seconds in beside])}, and alone {describe(usual)}"
         )
     return statuses == [400] and slowest < LONGEST_SECONDS and all(status == 200 for status, _ in beside)
 

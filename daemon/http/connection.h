@@ -15,7 +15,9 @@ struct Site {
   Limits limits;
   std::shared_ptr<Mailbox> mailbox;
   std::function<void(Connection&)> on_closed;  // may destroy the connection
-  std::array<char, 65536> read_buffer{};
+  // libuv fills this up to 32 times from one socket before it turns to the next. It is small, so that a short request
+  // does not wait long behind several uploads.
+  std::array<char, 8192> read_buffer{};
 };
 
 // One client. Requests are answered one at a time, in order. All of it runs on the loop.
