@@ -152,7 +152,8 @@ std::string describe_host_share(const ModelConfig& config, const GpuPlan& plan) 
   if (experts == 0) {
     return plan.needs.host_bytes > 0 ? "the embeddings" : "";
   }
-  return config.tied_embeddings && config.layer_input_width == 0 ? of_experts : "the embeddings and " + of_experts;
+  const bool is_tied = config.output_weights == OutputWeights::embeddings;
+  return is_tied && config.layer_input_width == 0 ? of_experts : "the embeddings and " + of_experts;
 }
 
 }  // namespace hearth::engine

@@ -39,7 +39,7 @@ Attention::Attention(const ModelConfig& config, const LayerConfig& shape, const 
       group_(config.heads / shape.kv_heads),
       head_dim_(shape.head_dim),
       window_(shape.window),
-      score_scale_(config.scales_scores ? 1 / std::sqrt(static_cast<float>(head_dim_)) : 1),
+      score_scale_(config.score_scale == ScoreScale::by_head_width ? 1 / std::sqrt(static_cast<float>(head_dim_)) : 1),
       bundle_tokens_(std::max<std::size_t>(1, bundle_rows / group_)),
       shared_(0, head_dim_) {
   const std::size_t rows = bundle_tokens_ * group_;

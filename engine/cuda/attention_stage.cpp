@@ -18,8 +18,8 @@ class Attention final : public GpuOperation {
     columns_ = head_columns(config, layer);
     rope_ = config.rope_of(layer);
     epsilon_ = config.norm_epsilon;
-    score_scale_ =
-        std::numbers::log2e_v<float> / (config.scales_scores ? std::sqrt(static_cast<float>(heads_.dim)) : 1);
+    score_scale_ = std::numbers::log2e_v<float> /
+                   (config.score_scale == ScoreScale::by_head_width ? std::sqrt(static_cast<float>(heads_.dim)) : 1);
     kv_layer_ = layer.kv_source.value_or(index);
     stores_kv_ = layer.stores_kv();
     norms_values_ = config.head_norms == HeadNorms::queries_keys_and_values;

@@ -50,8 +50,9 @@ Result<ModelConfig> parse_config(std::string_view text) {
   ModelConfig config{.architecture = std::string(family->model_type)};
   HEARTH_TRY(read_common(fields, config));
   HEARTH_TRY(family->read_json(fields, config));
-  HEARTH_ASSIGN(config.tied_embeddings, fields.flag("tie_word_embeddings", config.tied_embeddings));
-  HEARTH_ASSIGN(config.tied_embeddings, outer.flag("tie_word_embeddings", config.tied_embeddings));
+  HEARTH_ASSIGN(bool is_tied, fields.flag("tie_word_embeddings", config.output_weights == OutputWeights::embeddings));
+  HEARTH_ASSIGN(is_tied, outer.flag("tie_word_embeddings", is_tied));
+  config.output_weights = is_tied ? OutputWeights::embeddings : OutputWeights::own;
   HEARTH_TRY(check_config(config));
   return config;
 }

@@ -27,6 +27,10 @@ enum class Values : std::uint8_t { projected, from_keys };
 enum class HeadNorms : std::uint8_t { none, queries_and_keys, queries_keys_and_values };
 // With a gate, each query head is followed by as many values, whose sigmoids weight the head's output.
 enum class AttentionGate : std::uint8_t { none, sigmoid };
+// Attention's scores are divided by the root of the head's width, or are taken as they are.
+enum class ScoreScale : std::uint8_t { by_head_width, none };
+// The logits come from a matrix of their own, or from the embeddings ("tied" weights).
+enum class OutputWeights : std::uint8_t { own, embeddings };
 // In a gated delta layer, neighbouring value heads share a key head, or the value heads take the key heads in turn.
 enum class HeadOrder : std::uint8_t { grouped, alternating };
 // The experts over which the router's softmax runs, so that their shares add up to 1.
@@ -104,7 +108,7 @@ struct ModelConfig {
   std::uint32_t head_dim = 0;
   std::uint32_t vocabulary_size = 0;
   float norm_epsilon = 0;
-  bool tied_embeddings = false;
+  OutputWeights output_weights = OutputWeights::own;
   Storage storage;
   HeadNorms head_norms = HeadNorms::none;
   Rope rope;
@@ -116,8 +120,7 @@ struct ModelConfig {
   ExpertConfig experts;
   Activation activation = Activation::silu;
   AttentionGate attention_gate = AttentionGate::none;
-  // Scores are divided by the root of the head's width.
-  bool scales_scores = true;
+  ScoreScale score_scale = ScoreScale::by_head_width;
   float embedding_scale = 1;
   float logit_cap = 0;  // if not 0, logits become cap * tanh(logit / cap)
   // If not 0, each layer ends by mixing in an embedding of its own, of this width.

@@ -21,7 +21,7 @@ struct GemmaDefaults {
 Status lay_out_gemma(std::uint32_t shared_layers, ModelConfig& config) {
   config.activation = Activation::gelu_tanh;
   config.head_norms = HeadNorms::queries_keys_and_values;
-  config.scales_scores = false;
+  config.score_scale = ScoreScale::none;
   config.embedding_scale = std::sqrt(static_cast<float>(config.width));
   const std::uint32_t first_shared = config.layers - std::min(shared_layers, config.layers);
   for (std::uint32_t index = 0; index < config.layers; ++index) {
@@ -113,7 +113,7 @@ Status read_gemma_options(const ConfigFields& fields, ModelConfig& config) {
   HEARTH_TRY(require_activation(fields, "hidden_activation", {"gelu_pytorch_tanh"}));
   HEARTH_ASSIGN(const double cap, fields.positive("final_logit_softcapping", 0));
   config.logit_cap = static_cast<float>(cap);
-  config.tied_embeddings = true;
+  config.output_weights = OutputWeights::embeddings;
   return {};
 }
 

@@ -47,7 +47,7 @@ Status refuse_nope_windows(const ConfigFields& fields, std::uint32_t layers) {
 }
 
 Status read_smollm3(const ConfigFields& fields, ModelConfig& config) {
-  config.tied_embeddings = true;
+  config.output_weights = OutputWeights::embeddings;
   HEARTH_TRY(require_activation(fields, "hidden_act", {"silu", "swish"}));
   HEARTH_TRY(read_attention(fields, config.width / config.heads, config));
   HEARTH_ASSIGN(config.kv_heads, fields.count("num_key_value_heads", 4));

@@ -70,7 +70,7 @@ Status apply_rope_divisors(GgufTensors& tensors, Rope& rope) {
 Result<Model> take_tensors(GgufTensors& tensors, ModelConfig config) {
   // The metadata does not say these things.
   config.vocabulary_size = tensors.rows_of("token_embd.weight");
-  config.tied_embeddings = !tensors.contains("output.weight");
+  config.output_weights = tensors.contains("output.weight") ? OutputWeights::own : OutputWeights::embeddings;
   // Only a model that gives its values a norm takes them from its keys.
   const bool may_lack_values = config.head_norms == HeadNorms::queries_keys_and_values;
   for (std::size_t index = 0; index < config.layer_configs.size() && may_lack_values; ++index) {

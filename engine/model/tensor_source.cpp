@@ -40,7 +40,7 @@ Result<Model> assemble_model(ModelConfig config, TensorSource& source) {
   }
   find.look_in({});
   model.final_norm = find.norm({"norm", "output_norm"});
-  if (!config.tied_embeddings) {
+  if (config.output_weights == OutputWeights::own) {
     model.output = find.matrix({"lm_head", "output"}, vocabulary, config.width);
   }
   if (const std::uint64_t all_inputs = std::uint64_t{config.layers} * config.layer_input_width; all_inputs > 0) {

@@ -66,7 +66,7 @@ TEST_CASE("wide groups, biases, tied embeddings and rounded weights give the CPU
   config.kv_heads = 2;
   config.layers = 1;
   config.head_norms = HeadNorms::none;
-  config.tied_embeddings = true;
+  config.output_weights = OutputWeights::embeddings;
   config.storage = {.attention_biases = Storage::AttentionBiases::qkv_and_output,
                     .mlp_biases = Storage::MlpBiases::all};
   const Model model = value_of(random_model(config, ElementType::f32));

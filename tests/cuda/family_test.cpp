@@ -78,7 +78,7 @@ TEST_CASE("gemma4 gives the CPU's logits when dense, as a mixture and with share
       "num_kv_shared_layers": 2, "use_double_wide_mlp": true, "hidden_size_per_layer_input": 8)");
   CHECK(mismatch(edge, GpuMath::exact) == "");
   // Unscaled scores of random weights are so sharp that one tipped code outweighs the tolerance.
-  edge.scales_scores = true;
+  edge.score_scale = ScoreScale::by_head_width;
   CHECK(mismatch(edge, GpuMath::exact, KvType::int8) == "");
 }
 
