@@ -1,7 +1,9 @@
 #include "base/thread.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <system_error>
 
 namespace hearth {
@@ -44,6 +46,12 @@ void Thread::detach() {
   if (const std::optional<pthread_t> handle = std::exchange(handle_, std::nullopt)) {
     pthread_detach(*handle);
   }
+}
+
+bool sleep_unless_stopped(const std::stop_token& stop, Duration pause) {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  return !std::condition_variable_any().wait_for(lock, stop, pause, [&] { return stop.stop_requested(); });
 }
 
 }  // namespace hearth

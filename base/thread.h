@@ -4,7 +4,10 @@
 
 #include <functional>
 #include <optional>
+#include <stop_token>
 #include <utility>
+
+#include "base/clock.h"
 
 namespace hearth {
 
@@ -25,5 +28,8 @@ class Thread {
  private:
   std::optional<pthread_t> handle_;
 };
+
+// Sleeps for `pause`, or until a stop is requested. Returns whether the caller is to go on.
+[[nodiscard]] bool sleep_unless_stopped(const std::stop_token& stop, Duration pause);
 
 }  // namespace hearth

@@ -1,5 +1,7 @@
 #include "base/utf8.h"
 
+#include <algorithm>
+
 namespace hearth {
 namespace {
 
@@ -71,11 +73,22 @@ std::string to_valid_utf8(std::string_view bytes) {
   return text;
 }
 
+std::size_t count_characters(std::string_view text) {
+  return text.size() - static_cast<std::size_t>(std::ranges::count_if(text, continues_character));
+}
+
 std::size_t character_start(std::string_view text, std::size_t position) {
-  while (position > 0 && position < text.size() && (static_cast<unsigned char>(text[position]) & 0xc0U) == 0x80) {
+  while (position > 0 && position < text.size() && continues_character(text[position])) {
     --position;
   }
   return position;
+}
+
+std::string_view take_characters(std::string_view& text, std::size_t most_bytes) {
+  // Bytes that are not UTF-8 may have no place where a character starts.
+  const std::string_view taken = text.substr(0, std::max(character_start(text, most_bytes), most_bytes / 2));
+  text.remove_prefix(taken.size());
+  return taken;
 }
 
 }  // namespace hearth

@@ -105,8 +105,7 @@ std::string find_crush_override(std::span<const std::string> /*arguments*/) {
   for (auto folder = std::filesystem::current_path(ignored); folder.has_relative_path();
        folder = folder.parent_path()) {
     for (const std::string_view name : {"crush.json", ".crush.json"}) {
-      const Result<std::string> text = read_file(folder / name);
-      const auto config = json::Document::parse(text.ok() ? *text : "{}");
+      const auto config = json::Document::parse(read_file(folder / name).value_or("{}"));
       if (config.ok() && ((*config)["models"]["large"].present() || (*config)["models"]["small"].present())) {
         return fmt::format("{} chooses its models", printable((folder / name).string()));
       }

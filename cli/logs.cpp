@@ -11,8 +11,7 @@ namespace hearth::cli {
 namespace {
 
 std::string text_in(const std::filesystem::path& file) {
-  Result<std::string> text = read_file(file);
-  return text.ok() ? *std::move(text) : "";
+  return read_file(file).value_or("");
 }
 
 std::string_view last_lines(std::string_view text, std::size_t count) {
@@ -40,7 +39,7 @@ Status run_logs(const std::filesystem::path& state_dir, unsigned lines, bool fol
     return fail(ErrorCode::not_found, "no daemon has served from {} yet, so there is no log", state_dir.string());
   }
   std::size_t shown = current.ok() ? current->size() : 0;
-  bool is_read = show_log(last_lines(text_in(log::older_file(file)) + (current.ok() ? *current : ""), lines));
+  bool is_read = show_log(last_lines(text_in(log::older_file(file)) + current.value_or(""), lines));
   while (follows && is_read) {
     std::this_thread::sleep_for(std::chrono::milliseconds(200));
     if (std::error_code failure; file_size(file, failure) == shown || failure) {

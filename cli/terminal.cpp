@@ -9,6 +9,7 @@
 
 #include "base/environment.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 namespace hearth::cli {
 namespace {
@@ -19,11 +20,6 @@ bool uses_colour() {
     return isatty(STDOUT_FILENO) != 0 && !environment.get("NO_COLOR") && environment.get("TERM") != "dumb";
   }();
   return colour;
-}
-
-std::size_t width_of(std::string_view text) {
-  const auto begins_character = [](char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; };
-  return static_cast<std::size_t>(std::ranges::count_if(text, begins_character));
 }
 
 // JSON allows DEL and U+0080 to U+009F raw, but a terminal may obey them.
@@ -104,14 +100,14 @@ std::string Table::render() const {
   std::vector<std::size_t> widths(right_aligned_.size());
   for (const std::vector<Cell>& row : rows_) {
     for (std::size_t column = 0; column < row.size(); ++column) {
-      widths.at(column) = std::max(widths.at(column), width_of(row[column].text));
+      widths.at(column) = std::max(widths.at(column), count_characters(row[column].text));
     }
   }
   std::string lines;
   for (const std::vector<Cell>& row : rows_) {
     std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
-      const std::string padding(widths[column] - width_of(row[column].text), ' ');
+      const std::string padding(widths[column] - count_characters(row[column].text), ' ');
       line += right_aligned_[column] ? padding + row[column].painted() : row[column].painted() + padding;
       line += "  ";
     }

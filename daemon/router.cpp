@@ -144,7 +144,7 @@ http::Response Router::refuse(const http::Request& head, const Error& error) {
 
 http::Response Router::count_refusal(const http::Request& head, const Error& error) {
   const Result<std::string> tenant = access_.tenant_of(head);
-  refusals_.note(tenant.ok() ? *tenant : std::string(settings::default_tenant), head, "", error);
+  refusals_.note(tenant.value_or(std::string(settings::default_tenant)), head, "", error);
   return error_for(head, error);
 }
 

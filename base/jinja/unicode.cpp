@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/jinja/budget.h"
+#include "base/utf8.h"
 
 namespace hearth::jinja {
 namespace {
@@ -54,10 +55,6 @@ constexpr CharacterRange other_uppercase[] = {
 bool in_ranges(char32_t character, std::span<const CharacterRange> ranges) {
   const auto found = std::ranges::lower_bound(ranges, character, {}, &CharacterRange::last);
   return found != ranges.end() && found->first <= character;
-}
-
-bool is_continuation(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80;
 }
 
 bool in_categories(char32_t character, utf8proc_category_t first, utf8proc_category_t last) {
@@ -144,14 +141,14 @@ LetterCase case_for(Casing casing, char32_t character, char32_t previous, bool i
 std::size_t next_character(std::string_view text, std::size_t at) {
   do {
     ++at;
-  } while (at < text.size() && is_continuation(text[at]));
+  } while (at < text.size() && continues_character(text[at]));
   return at;
 }
 
 std::size_t previous_character(std::string_view text, std::size_t at) {
   do {
     --at;
-  } while (at > 0 && is_continuation(text[at]));
+  } while (at > 0 && continues_character(text[at]));
   return at;
 }
 
@@ -173,7 +170,7 @@ std::string encode_character(char32_t character) {
 
 std::size_t count_characters(std::string_view text) {
   spend_on_bytes(2 * text.size());
-  return text.empty() ? 0 : text.size() - std::ranges::count_if(text.substr(1), is_continuation);
+  return text.empty() ? 0 : 1 + hearth::count_characters(text.substr(1));
 }
 
 std::size_t offset_of_character(std::string_view text, std::int64_t index) {

@@ -51,15 +51,12 @@ bool Skimmer::go_on(char closing) {
   return false;
 }
 
-// A quote ends the string unless an odd number of backslashes stands before it.
 void Skimmer::skip_string() {
-  for (std::size_t end = rest_.find('"', 1); end != std::string_view::npos; end = rest_.find('"', end + 1)) {
-    if ((end - rest_.find_last_not_of('\\', end - 1)) % 2 == 1) {
-      rest_.remove_prefix(end + 1);
-      return;
-    }
+  if (const std::size_t end = closing_quote(rest_, 0); end != std::string_view::npos) {
+    rest_.remove_prefix(end + 1);
+  } else {
+    give_up();
   }
-  give_up();
 }
 
 std::string_view Skimmer::skip() {
@@ -81,6 +78,15 @@ std::string_view Skimmer::skip() {
 std::string_view Skimmer::raw_string() {
   const std::string_view value = skip();
   return ok_ && value.starts_with('"') ? value.substr(1, value.size() - 2) : std::string_view();
+}
+
+std::size_t closing_quote(std::string_view text, std::size_t opening) {
+  std::size_t end = text.find('"', opening + 1);
+  // A quote ends the string unless an odd number of backslashes stands before it.
+  while (end != std::string_view::npos && (end - text.find_last_not_of('\\', end - 1)) % 2 == 0) {
+    end = text.find('"', end + 1);
+  }
+  return end;
 }
 
 Result<std::string> take_unescaped(std::string_view& raw, std::size_t bytes) {

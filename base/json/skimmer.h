@@ -55,6 +55,9 @@ class Skimmer {
   bool ok_ = true;
 };
 
+// Gives the place of the quote that ends the string which opens at `opening`, or npos.
+[[nodiscard]] std::size_t closing_quote(std::string_view text, std::size_t opening);
+
 // Takes about `bytes` off the front of a raw string, and gives them with their escapes undone.
 [[nodiscard]] Result<std::string> take_unescaped(std::string_view& raw, std::size_t bytes);
 

@@ -18,10 +18,6 @@ std::string session_hint(const http::Request& request, const session::ClientTabl
   return printable(shorten(agent.empty() ? std::string(id) : fmt::format("{}/{}", id, agent), longest));
 }
 
-void read_number(const json::Field& field, double lowest, double highest, std::optional<float>& value) {
-  value = field.number(lowest, highest);
-}
-
 void read_logit_bias(const json::Field& biases, session::SamplingChoices& sampling) {
   for (const auto& [spelling, bias] : biases.members()) {
     const auto token = parse_count(spelling);
@@ -35,12 +31,11 @@ void read_logit_bias(const json::Field& biases, session::SamplingChoices& sampli
 }
 
 void read_sampling(const json::Field& body, session::SamplingChoices& sampling) {
-  read_number(body["temperature"], 0, 2, sampling.temperature);
-  read_number(body["top_p"], 0, 1, sampling.top_p);
-  read_number(body["min_p"], 0, 1, sampling.min_p);
-  read_number(body["presence_penalty"], -2, 2, sampling.presence_penalty);
-  read_number(body["frequency_penalty"], -2, 2, sampling.frequency_penalty);
-  read_number(body["repetition_penalty"].or_else(body["repeat_penalty"]), 0.01, 100, sampling.repetition_penalty);
+  for (const session::SamplingKey& key : session::sampling_keys) {
+    // llama.cpp has its own name for one of them.
+    const std::string_view other_name = key.name == "repetition_penalty" ? "repeat_penalty" : key.name;
+    sampling.*key.member = body[key.name].or_else(body[other_name]).number(key.lowest, key.highest);
+  }
   if (const auto top_k = body["top_k"].integer(-1)) {
     sampling.top_k = static_cast<std::uint32_t>(std::clamp<std::int64_t>(*top_k, 0, INT32_MAX));
   }

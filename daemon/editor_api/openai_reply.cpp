@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "daemon/api/errors.h"
 #include "daemon/api/logprobs.h"
 #include "daemon/editor_api/completions.h"
@@ -82,7 +83,7 @@ class OpenAiResponder final : public TurnResponder {
       values.add(finite_logprob(sampled.logprob));
       alternatives.add(likeliest);
       offsets.add(offset);
-      offset += std::ranges::count_if(sampled.bytes, [](unsigned char byte) { return (byte & 0xc0U) != 0x80U; });
+      offset += count_characters(sampled.bytes);
     }
     return json::Object()
         .set("tokens", tokens)

@@ -36,8 +36,7 @@ Result<session::ReportFilter> read_filter(const View& view) {
 }
 
 Cause cause_of(const ReportRow& row) {
-  const auto number = parse_count(row.key);
-  return static_cast<Cause>(number.ok() ? *number : 0);
+  return static_cast<Cause>(parse_count(row.key).value_or(0));
 }
 
 std::string time_in_words(double seconds) {

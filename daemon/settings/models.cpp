@@ -11,29 +11,15 @@
 namespace hearth::settings {
 namespace {
 
+using session::sampling_keys;
 using session::SamplingChoices;
+using session::SamplingKey;
 
 // A section can set these for its own model. All other settings are about the whole daemon.
 constexpr auto own_settings = std::to_array<std::string_view>(
     {"chat_format",  "chat_template", "context",       "device",       "draft_model",      "engine",      "eviction",
      "gpu_math",     "kv_type",       "llama_args",    "llama_server", "signed_thinking",  "speculation", "threads",
      "unload_after", "upstream",      "upstream_auth", "upstream_ca",  "upstream_timeout", "weights"});
-
-struct SamplingKey {
-  std::string_view name;
-  std::optional<float> SamplingChoices::* member;
-  double lowest;
-  double highest;
-};
-
-// The ranges are those that requests are held to.
-constexpr auto sampling_keys =
-    std::to_array<SamplingKey>({{"temperature", &SamplingChoices::temperature, 0, 2},
-                                {"top_p", &SamplingChoices::top_p, 0, 1},
-                                {"min_p", &SamplingChoices::min_p, 0, 1},
-                                {"presence_penalty", &SamplingChoices::presence_penalty, -2, 2},
-                                {"frequency_penalty", &SamplingChoices::frequency_penalty, -2, 2},
-                                {"repetition_penalty", &SamplingChoices::repetition_penalty, 0.01, 100}});
 
 bool is_called(const ModelSettings& model, std::string_view name) {
   return !name.empty() && to_lower_ascii(model.name) == to_lower_ascii(name);

@@ -60,8 +60,7 @@ Error Link::refusal(int status, std::string_view body) const {
 }
 
 Error Link::refusal(IncomingReply& transfer) const {
-  const Result<std::string> body = transfer.read_all();
-  return refusal(transfer, body.ok() ? *body : "");
+  return refusal(transfer, transfer.read_all().value_or(""));
 }
 
 Error Link::refusal(const IncomingReply& transfer, std::string_view body) const {

@@ -114,10 +114,7 @@ Tokens WordPieces::encode(std::string_view text, std::size_t most_tokens) const 
   Tokens tokens{vocabulary_.at("[CLS]")};
   std::vector<std::string> words(1);
   while (!text.empty() && tokens.size() <= most_tokens) {
-    const std::size_t size =
-        text.size() <= piece_bytes ? text.size() : std::max(character_start(text, piece_bytes), piece_bytes / 2);
-    split_words(text.substr(0, size), words);
-    text.remove_prefix(size);
+    split_words(take_characters(text, piece_bytes), words);
     // The last word may go on in the next piece.
     for (const std::string& word : std::span(words).first(words.size() - 1)) {
       encode_word(word, tokens);

@@ -79,11 +79,8 @@ void LeaseKeeper::finish(const CacheRequest& request, const std::shared_ptr<Sequ
   note_running(request.owner);
   if (device_.state_blocks() > 0) {
     save_checkpoints(request.owner, path, tokens, request.use);
-    return;
-  }
-  const HeldBranch branch{sequence, path, Tokens(tokens.begin(), tokens.end()), request.use};
-  for (const Tier tier : lower_tiers) {
-    save(tier, branch);
+  } else {
+    save_in_each_tier({sequence, path, Tokens(tokens.begin(), tokens.end()), request.use});
   }
 }
 
@@ -110,6 +107,12 @@ void LeaseKeeper::save(Tier tier, const HeldBranch& branch) {
   if (auto transfer =
           tiers_.lower(tier)->save(sequence, path.root, leased, use, is_minor ? Claim::one_off : for_conversations)) {
     tiers_.track(std::move(transfer));
+  }
+}
+
+void LeaseKeeper::save_in_each_tier(const HeldBranch& branch) {
+  for (const Tier tier : lower_tiers) {
+    save(tier, branch);
   }
 }
 
@@ -151,11 +154,8 @@ void LeaseKeeper::save_checkpoints(const std::string& owner, const KeyPath& path
 void LeaseKeeper::save_leased(const std::string& owner, const KeyPath& path, TokenSpan tokens, const RequestUse& use) {
   if (device_.state_blocks() > 0) {
     save_checkpoints(owner, path, tokens, use);
-    return;
-  }
-  const HeldBranch branch = hold(path.root, Tokens(tokens.begin(), tokens.end()), use);
-  for (const Tier tier : lower_tiers) {
-    save(tier, branch);
+  } else {
+    save_in_each_tier(hold(path.root, Tokens(tokens.begin(), tokens.end()), use));
   }
 }
 

@@ -72,6 +72,7 @@ class LeaseKeeper {
  private:
   [[nodiscard]] HeldBranch hold(const Hash& root, Tokens tokens, const RequestUse& use);
   void save(Tier tier, const HeldBranch& branch);
+  void save_in_each_tier(const HeldBranch& branch);
   // Copies down as much of the tokens as is leased and on the device.
   void save_leased(const std::string& owner, const KeyPath& path, TokenSpan tokens, const RequestUse& use);
   void save_checkpoints(const std::string& owner, const KeyPath& path, TokenSpan tokens, const RequestUse& use);

@@ -108,8 +108,9 @@ class LowerTier {
   DeviceLink link_;
   Cache cache_;
   TierStats stats_;
-  TierTransfer::Move* publishing_ =
-      nullptr;  // While this is set, a block that is discarded is the tail that it outgrows.
+  // The move whose block is being indexed just now. A block that the index discards meanwhile is the shorter tail which
+  // that one replaces.
+  TierTransfer::Move* publishing_ = nullptr;
   Time failed_at_;
   Duration probe_pause_{};
   bool is_probing_ = false;

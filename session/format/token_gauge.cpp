@@ -17,15 +17,12 @@ Status check_prompt_fits(std::size_t prompt_tokens, std::size_t context_tokens) 
 TokenGauge& TokenGauge::add(std::string_view text) {
   Tokens tokens;
   while (!text.empty() && !has_seen_enough()) {
-    // Bytes that are not UTF-8 may have no place where a character starts.
-    const std::size_t size =
-        text.size() <= piece_bytes ? text.size() : std::max(character_start(text, piece_bytes), piece_bytes / 2);
+    const std::string_view piece = take_characters(text, piece_bytes);
     tokens.clear();
     // Read as markup, a special token's spelling counts as one token, which is the least that it can be.
-    tokenizer_.encode_markup(text.substr(0, size), tokens);
+    tokenizer_.encode_markup(piece, tokens);
     tokens_ += tokens.size();
-    read_bytes_ += size;
-    text.remove_prefix(size);
+    read_bytes_ += piece.size();
   }
   add_unread(text.size());
   return *this;

@@ -90,8 +90,7 @@ std::optional<SummaryRequest> with_messages(const IndexedConversation& request, 
 std::vector<SessionRecord> sessions_to_search(const History& history, std::string_view tenant,
                                               const std::string& hint) {
   constexpr std::uint32_t most_sessions = 16;
-  Result<std::vector<SessionRecord>> recent = history.ledger().sessions(tenant, most_sessions);
-  std::vector<SessionRecord> sessions = recent.ok() ? *std::move(recent) : std::vector<SessionRecord>();
+  std::vector<SessionRecord> sessions = history.ledger().sessions(tenant, most_sessions).value_or({});
   if (auto own = hint.empty() ? std::nullopt : history.ledger().session_with_hint(tenant, hint)) {
     std::erase_if(sessions, [&](const SessionRecord& other) { return other.hint != hint || other.id == own->id; });
     sessions.push_back(*std::move(own));

@@ -29,7 +29,7 @@ std::vector<EntryRef> branches_left_behind(const Plan& plan, History& history) {
   if (plan.tip->head().id != ends.front()->head().id) {
     const auto rows =
         history.ledger().requests(plan.match.session->tenant, {.session = plan.session, .limit = requests_searched});
-    for (const LedgerRow& row : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+    for (const LedgerRow& row : rows.value_or({})) {
       ends.push_back(history.find(row.reply_entry));
     }
   }
@@ -45,7 +45,7 @@ SessionRecord as_this_branch_left_it(const Plan& plan, const History& history, c
     return session;
   }
   const auto rows = history.ledger().requests(session.tenant, {.session = session.id, .limit = requests_searched});
-  for (const LedgerRow& row : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+  for (const LedgerRow& row : rows.value_or({})) {
     if (row.reply_entry == plan.match.previous->id && row.model == facts.model) {
       session.model = row.model;
       session.cache_root = facts.cache_root;

@@ -26,7 +26,7 @@ ServerCount::ServerCount(const Plan& plan, History& history, const LedgerRow& ro
     return;
   }
   const auto rows = history.ledger().requests(row.tenant, {.session = plan.session, .limit = requests_searched});
-  for (const LedgerRow& earlier : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+  for (const LedgerRow& earlier : rows.value_or({})) {
     // A request that did not run to its end may hold a guess.
     if (earlier.model == row.model && earlier.outcome != Outcome::failed && earlier.outcome != Outcome::cancelled) {
       learn_from(earlier, history);

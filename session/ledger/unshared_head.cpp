@@ -25,7 +25,7 @@ EarlierHead closest_earlier_head(History& history, const LedgerRow& row, const E
   constexpr std::uint32_t sessions_searched = 200;
   const auto sessions = history.ledger().sessions(row.tenant, sessions_searched);
   EarlierHead closest;
-  for (const SessionRecord& session : sessions.ok() ? *sessions : std::vector<SessionRecord>()) {
+  for (const SessionRecord& session : sessions.value_or({})) {
     const bool is_earlier = session.id != row.session && session.created_at <= row.started_at;
     const std::vector<Hash> entries = is_earlier ? history.entries().of_session(session.id) : std::vector<Hash>();
     const EntryRef other = entries.empty() ? nullptr : history.find(entries.front());

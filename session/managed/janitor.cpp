@@ -1,8 +1,7 @@
 #include "session/managed/janitor.h"
 
-#include <condition_variable>
-
 #include "base/log.h"
+#include "base/thread.h"
 #include "base/units.h"
 
 namespace hearth::session {
@@ -11,10 +10,7 @@ Janitor::Janitor(History& history, ManagedSessions& sessions, Duration keep_text
   if (keep_text > Duration::zero()) {
     sweep(keep_text);
     timer_ = std::jthread([this, keep_text](const std::stop_token& stop) {
-      std::mutex mutex;
-      std::condition_variable_any never;
-      std::unique_lock lock(mutex);
-      while (!never.wait_for(lock, stop, std::chrono::hours(1), [&] { return stop.stop_requested(); })) {
+      while (sleep_unless_stopped(stop, std::chrono::hours(1))) {
         sweep(keep_text);
       }
     });

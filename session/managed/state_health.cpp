@@ -1,9 +1,9 @@
 #include "session/managed/state_health.h"
 
-#include <condition_variable>
 #include <set>
 
 #include "base/log.h"
+#include "base/thread.h"
 #include "session/store/cached_replies.h"
 #include "session/store/file_watch.h"
 #include "session/store/store.h"
@@ -46,10 +46,7 @@ void StateHealth::keep_watch(const std::stop_token& stop) const {
     replies_->watch().check_pages(false);
   }
   std::set<std::string> logged;
-  std::mutex mutex;
-  std::condition_variable_any never;
-  std::unique_lock lock(mutex);
-  while (!stop.stop_requested()) {
+  for (Duration pause{}; sleep_unless_stopped(stop, pause); pause = std::chrono::seconds(2)) {
     // This also clears erased text out of a log that a reader was holding, such as a backup or the check above.
     check_files(store_, replies_);
     const StateFaults found = known_faults();
@@ -58,7 +55,6 @@ void StateHealth::keep_watch(const std::stop_token& stop) const {
         log::error("{}", fault->message);
       }
     }
-    never.wait_for(lock, stop, std::chrono::seconds(2), [] { return false; });
   }
 }
 

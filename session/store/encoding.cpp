@@ -4,6 +4,7 @@
 
 #include "base/json/reader.h"
 #include "base/json/writer.h"
+#include "session/store/byte_reader.h"
 #include "session/store/texts.h"
 
 namespace hearth::session::encoding {
@@ -204,24 +205,19 @@ void add_segments(std::string_view fields, std::string_view tokens, std::vector<
 }
 
 bool decode_next(std::string_view& content, EntryRecord& record, Hash& key) {
-  bool is_whole = true;
-  const auto take = [&](std::size_t count) {
-    const std::string_view taken = content.substr(0, count);
-    content.remove_prefix(taken.size());
-    is_whole = is_whole && taken.size() == count;
-    return taken;
-  };
+  ByteReader reader{content};
   EntryHeader header;
-  take(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
+  reader.take(sizeof header).copy(reinterpret_cast<char*>(&header), sizeof header);
   key = header.key;
   record.kind = static_cast<EntryKind>(header.kind);
   record.open_turn = header.open_turn > 0 ? std::optional(static_cast<Role>(header.open_turn - 1)) : std::nullopt;
   record.withdrawn_tokens = header.withdrawn_tokens;
-  const bool has_fields = decode(take(header.message_bytes), record.message, record.provider_items) &&
-                          decode(take(header.slot_edit_bytes), record.slot_edits) &&
-                          decode(take(header.file_edit_bytes), record.file_edits);
-  record.tokens = numbers_of<Token>(take(header.token_bytes));
-  return has_fields && is_whole;
+  const bool has_fields = decode(reader.take(header.message_bytes), record.message, record.provider_items) &&
+                          decode(reader.take(header.slot_edit_bytes), record.slot_edits) &&
+                          decode(reader.take(header.file_edit_bytes), record.file_edits);
+  record.tokens = numbers_of<Token>(reader.take(header.token_bytes));
+  content = reader.rest;
+  return has_fields && reader.is_whole;
 }
 
 }  // namespace hearth::session::encoding

@@ -10,43 +10,11 @@
 #include <optional>
 
 #include "base/files.h"
+#include "session/store/byte_reader.h"
 
 // The layouts are those of https://www.sqlite.org/fileformat2.html.
 namespace hearth::session::sql {
 namespace {
-
-// Reads big-endian numbers from the front of some bytes. Past their end it gives zeros, and notes that.
-struct ByteReader {
-  std::string_view rest;
-  bool is_whole = true;
-
-  std::string_view take(std::uint64_t count) {
-    const std::string_view taken = rest.substr(0, count);
-    rest.remove_prefix(taken.size());
-    is_whole = is_whole && taken.size() == count;
-    return taken;
-  }
-
-  std::uint64_t number(std::size_t count) {
-    std::uint64_t value = 0;
-    for (const char byte : take(count)) {
-      value = (value << 8U) | static_cast<unsigned char>(byte);
-    }
-    return value;
-  }
-
-  std::uint64_t varint() {
-    std::uint64_t value = 0;
-    for (int i = 0; i < 8; ++i) {
-      const std::uint64_t byte = number(1);
-      value = (value << 7U) | (byte & 0x7fU);
-      if (byte < 0x80) {
-        return value;
-      }
-    }
-    return (value << 8U) | number(1);
-  }
-};
 
 ByteReader reader_at(std::string_view bytes, std::uint64_t offset) {
   ByteReader reader{bytes};

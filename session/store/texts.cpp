@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/json/skimmer.h"
 #include "session/store/encoding.h"
 #include "session/store/sqlite.h"
 
@@ -38,15 +39,6 @@ std::size_t length_of_first_piece(std::string_view text) {
     }
   }
   return most;
-}
-
-// Gives the place of the quotation mark that ends the JSON string.
-std::size_t end_of_string(std::string_view json, std::size_t begin) {
-  std::size_t at = begin;
-  while (at < json.size() && json[at] != '"') {
-    at += json[at] == '\\' ? 2 : 1;
-  }
-  return std::min(at, json.size());
 }
 
 // A different constant ends this hash than ends a list's, so that no bytes can have the same key as a list.
@@ -220,7 +212,7 @@ std::vector<std::string_view> segments_of_json(std::string_view text, std::size_
     const char byte = text[at];
     if (byte == '"') {
       const std::size_t begin = at + 1;
-      at = end_of_string(text, begin);
+      at = std::min(json::closing_quote(text, at), text.size());
       if (at - begin >= long_string) {
         cuts.insert(cuts.end(), {begin, at});
       }

@@ -15,7 +15,7 @@ Result<json::Document> read_optional_json(const std::filesystem::path& file) {
   if (!text.ok() && text.error().code != ErrorCode::not_found) {
     return text.error();
   }
-  auto document = json::Document::parse(text.ok() ? *text : "{}");
+  auto document = json::Document::parse(text.value_or("{}"));
   if (!document.ok()) {
     return fail(ErrorCode::damaged, "{}: {}", file.string(), document.error().message);
   }
@@ -33,7 +33,7 @@ std::string either_template(const std::string& usual, const std::string& for_too
 Status read_template(const std::filesystem::path& folder, const json::Document& config, ModelFiles& model) {
   if (const auto text = read_file(folder / "chat_template.jinja"); text.ok()) {
     const auto for_tools = read_file(folder / "additional_chat_templates/tool_use.jinja");
-    model.chat_template = either_template(*text, for_tools.ok() ? *for_tools : "");
+    model.chat_template = either_template(*text, for_tools.value_or(""));
     model.template_place = "chat_template.jinja";
     return {};
   }

@@ -154,11 +154,10 @@ std::vector<Message> Round::run_searches() {
       continue;
     }
     const auto found = tools::run_search(*call.tool, call.text, turn_.request.conversation.tools.all());
-    const ReplyPart& part =
-        turn_.result.parts.emplace_back(ReplyPart{.kind = ReplyPart::Kind::search_result,
-                                                  .text = found.ok() ? "" : found.error().message,
-                                                  .call_id = call.call_id,
-                                                  .found = found.ok() ? *found : std::vector<tools::ToolRef>()});
+    const ReplyPart& part = turn_.result.parts.emplace_back(ReplyPart{.kind = ReplyPart::Kind::search_result,
+                                                                      .text = found.ok() ? "" : found.error().message,
+                                                                      .call_id = call.call_id,
+                                                                      .found = found.value_or({})});
     listener_.on_part_begin(part);
     listener_.on_part_end(part);
     std::vector<ToolLoad> loads;

@@ -50,7 +50,7 @@ bool HostedTurn::expects_next_turn_within(Duration lifetime, bool is_agent) cons
   double pauses = 1;
   Time later = result.row.started_at;
   EntryRef later_tip = plan().tip;
-  for (const LedgerRow& row : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+  for (const LedgerRow& row : rows.value_or({})) {
     // A turn that came in time still read nothing if it had changed the prompt before it.
     const EntryRef reply = history_.find(row.reply_entry);
     const bool was_kept = !reply || later_tip->descends_from(*reply->above());
@@ -95,7 +95,7 @@ std::vector<Line> HostedTurn::lines() const {
 std::optional<LedgerRow> HostedTurn::repeated_request() const {
   const auto rows =
       history_.ledger().requests(result.row.tenant, {.session = plan().session, .limit = requests_searched});
-  for (const LedgerRow& row : rows.ok() ? *rows : std::vector<LedgerRow>()) {
+  for (const LedgerRow& row : rows.value_or({})) {
     const EntryRef reply = row.prompt_tokens > 0 ? history_.find(row.reply_entry) : nullptr;
     if (reply && plan().tip->descends_from(*reply->above())) {
       return row;

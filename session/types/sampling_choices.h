@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <string_view>
+
 #include "engine/api/sampling.h"
 
 namespace hearth::session {
@@ -38,5 +41,21 @@ struct SamplingChoices {
                        .repetition_penalty = repetition_penalty || usual.stated.repetition_penalty}};
   }
 };
+
+// A setting that is a real number, with the range that requests and config.toml are both held to.
+struct SamplingKey {
+  std::string_view name;
+  std::optional<float> SamplingChoices::* member;
+  double lowest;
+  double highest;
+};
+
+constexpr auto sampling_keys =
+    std::to_array<SamplingKey>({{"temperature", &SamplingChoices::temperature, 0, 2},
+                                {"top_p", &SamplingChoices::top_p, 0, 1},
+                                {"min_p", &SamplingChoices::min_p, 0, 1},
+                                {"presence_penalty", &SamplingChoices::presence_penalty, -2, 2},
+                                {"frequency_penalty", &SamplingChoices::frequency_penalty, -2, 2},
+                                {"repetition_penalty", &SamplingChoices::repetition_penalty, 0.01, 100}});
 
 }  // namespace hearth::session

@@ -9,10 +9,6 @@ namespace {
 
 constexpr std::uint16_t not_plain = UINT16_MAX;
 
-bool continues_character(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80;
-}
-
 // For each position in `bytes`, how many characters of plain text lie from there to the end; or `not_plain`.
 void measure_plain_ends(std::string_view bytes, std::vector<std::uint16_t>& lengths) {
   lengths.assign(bytes.size(), not_plain);

@@ -334,8 +334,7 @@ class Exchange {
 
 std::optional<upstream::Outgoing> repair_count(const api::Call& call, Relay& relay, const HostedApi& api,
                                                upstream::Fleet& fleet) {
-  auto repaired = Exchange(call, relay, api, fleet).repaired_count();
-  return repaired.ok() ? *std::move(repaired) : std::nullopt;
+  return Exchange(call, relay, api, fleet).repaired_count().value_or(std::nullopt);
 }
 
 Status start_exchange(const api::Call& call, Relay& relay, const HostedApi& api) {

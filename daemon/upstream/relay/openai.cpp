@@ -99,7 +99,7 @@ void write_hints(const json::Field& body, const CacheHints& hints, Written& writ
     written.lifetime = std::chrono::hours(24);
   } else if (body["prompt_cache_options"].present()) {
     const Result<Duration> ttl = parse_duration(body["prompt_cache_options"]["ttl"].text("30m"));
-    written.lifetime = ttl.ok() ? *ttl : written.lifetime;
+    written.lifetime = ttl.value_or(written.lifetime);
   }
 }
 

@@ -88,8 +88,7 @@ http::Headers pass_headers(const api::Call& call, const upstream::IncomingReply&
 
 http::Response pass_refusal(const api::Call& call, api::Vendor vendor, const upstream::Fleet::Opened& opened) {
   upstream::IncomingReply& transfer = *opened.transfer;
-  const Result<std::string> read = transfer.read_all();
-  const std::string body = opened.link->without_key(read.ok() ? *read : "");
+  const std::string body = opened.link->without_key(transfer.read_all().value_or(""));
   const auto document = json::Document::parse(body);
   http::Response response{.status = transfer.status(), .body = body};
   if (transfer.status() < 400 || !document.ok() || !(*document)["error"].is_object()) {

@@ -109,9 +109,8 @@ class Generation {
     if (step.sent.transfer->status() == 200) {
       step.end.status = read_stream(step);
     } else {
-      const Result<std::string> body = step.sent.transfer->read_all();
-      step.end.status =
-          translate(step, step.sent.link->refusal(*step.sent.transfer, body.ok() ? *body : ""), body.ok() ? *body : "");
+      const std::string body = step.sent.transfer->read_all().value_or("");
+      step.end.status = translate(step, step.sent.link->refusal(*step.sent.transfer, body), body);
     }
     // Closing the connection is what stops the server.
     step.sent.transfer.reset();

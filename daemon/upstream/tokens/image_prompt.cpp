@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/utf8.h"
 #include "session/images/base64.h"
 
 namespace hearth::upstream {
@@ -14,10 +15,6 @@ constexpr std::string_view symbol_for_nul = "\u2400";
 json::Text in_base64(const engine::PromptImage& image) {
   // Base64 needs no escapes, so its megabytes are spared the search for them.
   return json::Text::raw('"' + session::to_base64(*image.bytes) + '"');
-}
-
-bool continues_a_character(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U;
 }
 
 }  // namespace
@@ -48,7 +45,7 @@ void ImagePromptWriter::append_as_text(std::string_view text, std::string_view m
                                        std::string& prompt) const {
   while (!text.empty()) {
     const auto size =
-        static_cast<std::size_t>(std::find_if_not(text.begin() + 1, text.end(), continues_a_character) - text.begin());
+        static_cast<std::size_t>(std::find_if_not(text.begin() + 1, text.end(), continues_character) - text.begin());
     prompt += text.front() == '\0' ? symbol_for_nul : text.substr(0, size);
     if (begins_with_markup(text) || (!media_marker.empty() && text.starts_with(media_marker))) {
       prompt += zero_width_space;

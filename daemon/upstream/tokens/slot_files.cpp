@@ -38,8 +38,7 @@ std::int64_t spare_slot(Link& link, const ServerFacts& facts, const Cancellation
 }  // namespace
 
 SlotFiles::SlotFiles(std::filesystem::path list, const Clock& clock) : list_(std::move(list)), clock_(clock) {
-  const Result<std::string> text = read_file(list_);
-  const auto document = json::Document::parse(text.ok() ? *text : "");
+  const auto document = json::Document::parse(read_file(list_).value_or(""));
   if (!document.ok() || (*document)["version"].integer() != list_version) {
     return;
   }

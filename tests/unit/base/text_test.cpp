@@ -8,6 +8,18 @@
 
 namespace hearth {
 
+TEST_CASE("text is taken in pieces that end between characters") {
+  std::string_view text = "abc\u20acd";
+  CHECK(count_characters(text) == 5);
+  CHECK(take_characters(text, 5) == "abc");
+  CHECK(take_characters(text, 5) == "\u20acd");
+  CHECK(text.empty());
+
+  // Bytes in which no character starts must still be used up.
+  std::string_view stray = "\x80\x80\x80\x80\x80\x80";
+  CHECK(take_characters(stray, 4).size() == 2);
+}
+
 TEST_CASE("terminal escapes become visible") {
   CHECK(printable("a\x1b[2Jb\n") == "a\\x1b[2Jb\\x0a");
   CHECK(printable("a\n\xc2\x9b", "\n") == "a\n\\x9b");
