@@ -39,8 +39,9 @@ def test_it_describes_a_picture_and_the_next_turn_computes_only_its_own_tokens(s
     first = Turn(smolvlm, api, [user(api, circle(colour, kind), "What colour is the shape?")], limit=16)
     assert colour in first.text.lower()
 
-    second = Turn(smolvlm, api, [*first.history, user(api, "Is it a circle or a square?")], limit=16)
-    assert "circle" in second.text.lower()
+    # The model gives this answer about 90%. Offered a choice of shapes it has no favourite, and rounding decides.
+    second = Turn(smolvlm, api, [*first.history, user(api, "What is the name of the shape?")], limit=16)
+    assert second.text.strip(" .") == "Circle"
     second.assert_hit_after(first)
     assert second.row["computed_tokens"] < 25
 
@@ -63,7 +64,7 @@ def test_images_that_only_the_server_finds_too_many_are_refused_with_a_status(sm
 def test_a_session_with_an_image_outlives_a_restart(smolvlm):
     if "saves no slots while it can see images" in str(smolvlm.get("status")):
         pytest.xfail("this build of llama-server saves no slots while it can see, and hearth says so")
-    first = Turn(smolvlm, "chat", [user("chat", circle("purple", "PNG"), "Is it a circle or a square?")], limit=8)
+    first = Turn(smolvlm, "chat", [user("chat", circle("purple", "PNG"), "What is the name of the shape?")], limit=8)
     smolvlm.restart()
     second = Turn(smolvlm, "chat", [*first.history, user("chat", "What colour is it?")], limit=16)
     assert "purple" in second.text.lower()
