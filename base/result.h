@@ -65,7 +65,7 @@ class [[nodiscard]] Result {
     HEARTH_CHECK(ok());
     return std::get_if<0>(&state_);
   }
-  [[nodiscard]] T value_or(T fallback) const& { return ok() ? **this : std::move(fallback); }
+  [[nodiscard]] T value_or(T fallback) const& { return ok() ? T(**this) : std::move(fallback); }
   [[nodiscard]] T value_or(T fallback) && { return ok() ? *std::move(*this) : std::move(fallback); }
   [[nodiscard]] const Error& error() const {
     HEARTH_CHECK(!ok());
