@@ -15,6 +15,11 @@ build_packages=(
 # shellcheck disable=SC2034 # scripts/test uses it
 test_packages=(chromium curl dpkg-dev file fonts-dejavu-core git jq neovim openssl procps tmux zstd)
 
+# Nearly every folder includes these, so the checks precompile them. The list is short, since a header in it can hide a
+# missing #include.
+# shellcheck disable=SC2034 # scripts/lint and scripts/check-macos use it
+common_headers=(chrono filesystem fmt/core.h functional map optional span string vector)
+
 say() {
   echo "hearth: $*" >&2
 }
