@@ -1,5 +1,6 @@
 #include "engine/model/tensor_source.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/model/family.h"
@@ -15,6 +16,18 @@ DraftTensors find_draft(TensorFinder& find, const Tensor& model_norm) {
           .hidden_norm = find.norm({"pre_fc_norm_hidden", "hnorm"}),
           .projection = find.matrix({"fc", "eh_proj"}, width, 2 * width),
           .final_norm = find.has(final_norm + ".weight") ? find.norm(final_norm) : model_norm};
+}
+
+// Sizes are checked only against the weights that have them, and devices make room by them. Those of an operation that
+// no layer uses could therefore be anything.
+void drop_unused_sizes(ModelConfig& config) {
+  const std::vector<LayerConfig>& layers = config.layer_configs;
+  if (std::ranges::find(layers, FeedForward::mixture, &LayerConfig::feed_forward) == layers.end()) {
+    config.experts = {};
+  }
+  if (std::ranges::find(layers, Mixer::gated_delta, &LayerConfig::mixer) == layers.end()) {
+    config.delta = {};
+  }
 }
 
 }  // namespace
@@ -53,6 +66,7 @@ Result<Model> assemble_model(ModelConfig config, TensorSource& source) {
     model.draft = find_draft(find, model.final_norm);
   }
   HEARTH_TRY(find.outcome());
+  drop_unused_sizes(config);
   model.config = std::move(config);
   return model;
 }

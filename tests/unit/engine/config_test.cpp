@@ -3,6 +3,7 @@
 #include <doctest/doctest.h>
 
 #include "base/text.h"
+#include "engine/model/model.h"
 
 namespace hearth::engine {
 namespace {
@@ -37,6 +38,20 @@ TEST_CASE("smollm3: windows and a list of layers that does not fit are refused b
   CHECK(contains(refusal(R"(, "no_rope_layers": [1, "no"])"), "no_rope_layers"));
   CHECK(contains(refusal(R"(, "use_sliding_window": true, "sliding_window": 8)"), "use_sliding_window"));
   CHECK(contains(refusal(R"(, "layer_types": ["full_attention", "sliding_attention"])"), "layer_types"));
+}
+
+TEST_CASE("a model keeps the sizes of an operation only if a layer uses it") {
+  const auto loaded = [](std::string_view model_type, std::string_view rest) {
+    return imagine_model(*config_of(model_type, rest))->config;
+  };
+  const auto experts_width = [&](std::string_view dense_layers) {
+    constexpr std::string_view experts = R"(, "num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64)";
+    return loaded("qwen3_moe", fmt::format(R"({}, "mlp_only_layers": {})", experts, dense_layers)).experts.width;
+  };
+  CHECK(experts_width("[0]") == 64);
+  CHECK(experts_width("[0, 1]") == 0);
+  CHECK(loaded("qwen3_5", R"(, "layer_types": ["linear_attention", "full_attention"])").delta.key_dim == 128);
+  CHECK(loaded("qwen3_5", R"(, "layer_types": ["full_attention", "full_attention"])").delta.key_dim == 0);
 }
 
 }  // namespace
