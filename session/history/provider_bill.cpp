@@ -28,8 +28,9 @@ std::uint32_t tokens_of_media(const Entry& entry) {
 
 // Finds the latest request that used this head's cache. A renewal counts as one.
 std::optional<LedgerRow> last_use(History& history, const SessionRecord& session, const Entry& head) {
-  const auto rows = history.ledger().requests(session.tenant, {.session = session.id, .limit = rows_searched});
-  for (const LedgerRow& row : rows.value_or({})) {
+  const auto rows =
+      history.ledger().requests(session.tenant, {.session = session.id, .limit = rows_searched}).value_or({});
+  for (const LedgerRow& row : rows) {
     const EntryRef reply = row.prompt_tokens > 0 ? history.find(row.reply_entry) : nullptr;
     if (reply ? reply->head().id == head.id : row.api == "keep_warm") {
       return row;

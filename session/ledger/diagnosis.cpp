@@ -27,9 +27,10 @@ std::vector<EntryRef> branches_left_behind(const Plan& plan, History& history) {
   constexpr std::uint32_t requests_searched = 8;
   std::vector<EntryRef> ends{plan.match.previous};
   if (plan.tip->head().id != ends.front()->head().id) {
-    const auto rows =
-        history.ledger().requests(plan.match.session->tenant, {.session = plan.session, .limit = requests_searched});
-    for (const LedgerRow& row : rows.value_or({})) {
+    const auto rows = history.ledger()
+                          .requests(plan.match.session->tenant, {.session = plan.session, .limit = requests_searched})
+                          .value_or({});
+    for (const LedgerRow& row : rows) {
       ends.push_back(history.find(row.reply_entry));
     }
   }
@@ -44,8 +45,9 @@ SessionRecord as_this_branch_left_it(const Plan& plan, const History& history, c
   if (session.model == facts.model) {
     return session;
   }
-  const auto rows = history.ledger().requests(session.tenant, {.session = session.id, .limit = requests_searched});
-  for (const LedgerRow& row : rows.value_or({})) {
+  const auto rows =
+      history.ledger().requests(session.tenant, {.session = session.id, .limit = requests_searched}).value_or({});
+  for (const LedgerRow& row : rows) {
     if (row.reply_entry == plan.match.previous->id && row.model == facts.model) {
       session.model = row.model;
       session.cache_root = facts.cache_root;

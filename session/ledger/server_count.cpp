@@ -25,8 +25,9 @@ ServerCount::ServerCount(const Plan& plan, History& history, const LedgerRow& ro
   if (images_.empty()) {
     return;
   }
-  const auto rows = history.ledger().requests(row.tenant, {.session = plan.session, .limit = requests_searched});
-  for (const LedgerRow& earlier : rows.value_or({})) {
+  const auto rows =
+      history.ledger().requests(row.tenant, {.session = plan.session, .limit = requests_searched}).value_or({});
+  for (const LedgerRow& earlier : rows) {
     // A request that did not run to its end may hold a guess.
     if (earlier.model == row.model && earlier.outcome != Outcome::failed && earlier.outcome != Outcome::cancelled) {
       learn_from(earlier, history);

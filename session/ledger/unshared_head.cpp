@@ -23,9 +23,9 @@ struct EarlierHead {
 // Of the agent's recent sessions, the one whose head begins most like this one.
 EarlierHead closest_earlier_head(History& history, const LedgerRow& row, const Entry& head) {
   constexpr std::uint32_t sessions_searched = 200;
-  const auto sessions = history.ledger().sessions(row.tenant, sessions_searched);
+  const auto sessions = history.ledger().sessions(row.tenant, sessions_searched).value_or({});
   EarlierHead closest;
-  for (const SessionRecord& session : sessions.value_or({})) {
+  for (const SessionRecord& session : sessions) {
     const bool is_earlier = session.id != row.session && session.created_at <= row.started_at;
     const std::vector<Hash> entries = is_earlier ? history.entries().of_session(session.id) : std::vector<Hash>();
     const EntryRef other = entries.empty() ? nullptr : history.find(entries.front());

@@ -115,8 +115,8 @@ std::vector<IdleTask> tasks_after_loading(Pipeline& pipeline, Model& model) {
   const std::size_t most_tasks = tasks.size() + most_restored;
   // Restored blocks may have no lease, so without this limit an older session could push out a newer one.
   std::uint64_t room = model.stats().kv_capacity_tokens * 3 / 4;
-  const auto recent = ledger.sessions_on(name, pipeline.clock.now() - recently, sessions_searched);
-  for (const SessionRecord& session : recent.value_or({})) {
+  const auto recent = ledger.sessions_on(name, pipeline.clock.now() - recently, sessions_searched).value_or({});
+  for (const SessionRecord& session : recent) {
     const EntryRef tip = tasks.size() < most_tasks ? pipeline.history.find(session.tip) : nullptr;
     const engine::TierTokens held = tip ? model.resident(session, tip->branch_tokens()) : engine::TierTokens();
     if (const std::uint32_t below = std::max(held.host, held.disk); below > held.device && below <= room) {

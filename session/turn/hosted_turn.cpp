@@ -44,13 +44,14 @@ bool HostedTurn::expects_next_turn_within(Duration lifetime, bool is_agent) cons
   // A write costs a quarter more, and a read saves nine tenths.
   constexpr double break_even = 0.28;
   constexpr std::uint32_t pauses_counted = 8;
-  const auto rows = history_.ledger().requests(result.row.tenant, {.session = plan().session, .limit = pauses_counted});
+  const auto rows =
+      history_.ledger().requests(result.row.tenant, {.session = plan().session, .limit = pauses_counted}).value_or({});
   // Before there is a pause to go by, an agent may well come back with a tool's result, and any other client may not.
   double short_pauses = is_agent ? 0.5 : 0.25;
   double pauses = 1;
   Time later = result.row.started_at;
   EntryRef later_tip = plan().tip;
-  for (const LedgerRow& row : rows.value_or({})) {
+  for (const LedgerRow& row : rows) {
     // A turn that came in time still read nothing if it had changed the prompt before it.
     const EntryRef reply = history_.find(row.reply_entry);
     const bool was_kept = !reply || later_tip->descends_from(*reply->above());
@@ -93,9 +94,10 @@ std::vector<Line> HostedTurn::lines() const {
 }
 
 std::optional<LedgerRow> HostedTurn::repeated_request() const {
-  const auto rows =
-      history_.ledger().requests(result.row.tenant, {.session = plan().session, .limit = requests_searched});
-  for (const LedgerRow& row : rows.value_or({})) {
+  const auto rows = history_.ledger()
+                        .requests(result.row.tenant, {.session = plan().session, .limit = requests_searched})
+                        .value_or({});
+  for (const LedgerRow& row : rows) {
     const EntryRef reply = row.prompt_tokens > 0 ? history_.find(row.reply_entry) : nullptr;
     if (reply && plan().tip->descends_from(*reply->above())) {
       return row;
